@@ -1,0 +1,1 @@
+"""GBDT+LR click prediction."""

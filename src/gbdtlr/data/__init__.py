@@ -1,0 +1,1 @@
+"""Logs and frames, read into Arrow batches."""

@@ -1,0 +1,1 @@
+"""The linear layer, fitted straight from codes."""

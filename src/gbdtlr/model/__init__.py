@@ -1,0 +1,1 @@
+"""The immutable model, its scoring path and its file."""

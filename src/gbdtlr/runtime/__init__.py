@@ -1,0 +1,1 @@
+"""What every stage stands on: kernels, threads, errors and safe writes."""

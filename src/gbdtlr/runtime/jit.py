@@ -1,0 +1,53 @@
+"""The project's one way to compile a kernel."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import ParamSpec, TypeVar, cast
+
+import numba
+from numba.core.caching import FunctionCache
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+@functools.cache
+def _source_digest(package: str) -> str:
+    """A digest of every file whose kernels the given package's kernels can call."""
+    root = Path(__file__).parents[1]
+    own = package.removeprefix("gbdtlr.")
+    folders = ("runtime", "features", "trees", "linear", own) if own == "model" else ("runtime", own)
+    sources = (path.read_bytes() for folder in folders for path in sorted((root / folder).glob("*.py")))
+    return hashlib.sha256(
+        b"".join(text for text in sources if b"numba" in text or b"@kernel" in text)
+    ).hexdigest()
+
+
+class _Cache(FunctionCache):
+    """Numba checks only a kernel's own file, so an upgrade could leave an old helper compiled into it."""
+
+    def _index_key(self, sig: object, codegen: object) -> object:
+        return super()._index_key(sig, codegen), _source_digest(self._py_func.__module__.rpartition(".")[0])
+
+    def save_overload(self, sig: object, data: object) -> None:
+        with contextlib.suppress(OSError):  # a full disk costs a later compile, not this run
+            super().save_overload(sig, data)
+
+
+def kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """Compile on first use, without the GIL; cached on disk wherever a folder is writable.
+
+    Kernels check no bounds, and division by zero gives inf or NaN as in NumPy.
+    """
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    with contextlib.suppress(RuntimeError):
+        compiled._cache = _Cache(function)
+    return cast(Callable[P, R], compiled)
+
+
+def inline(function: Callable[P, R]) -> Callable[P, R]:
+    """A small helper for kernels, folded into each caller."""
+    return cast(Callable[P, R], numba.njit(nogil=True, error_model="numpy", forceinline=True)(function))

@@ -1,0 +1,1 @@
+"""Forests, and the leaves that rows fall in."""
