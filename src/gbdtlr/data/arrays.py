@@ -1,0 +1,36 @@
+"""Arrow arrays to and from NumPy and lists, by their buffers: PyArrow's own converters import pandas."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
+
+
+def view(array: pa.Array, dtype: DTypeLike) -> NDArray[Any]:
+    """A fixed-width array's values, without a copy. Those under a null are arbitrary."""
+    return np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))[array.offset :]
+
+
+def text_view(array: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+    """A string array's offsets (one more than its rows) and bytes, without a copy."""
+    _, offsets, data = array.buffers()
+    starts = np.frombuffer(offsets, np.int32, array.offset + len(array) + 1)[array.offset :]
+    return starts, np.frombuffer(data or b"", np.uint8)[: starts[-1]]
+
+
+def from_numpy(values: NDArray[Any]) -> pa.Array:
+    """An array of the same numbers."""
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def from_texts(texts: Sequence[str | None]) -> pa.Array:
+    """A string array, null for None."""
+    encoded = [text.encode(errors="backslashreplace") if text else b"" for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    valid = np.packbits(np.array([text is not None for text in texts], bool), bitorder="little")
+    return pa.Array.from_buffers(
+        pa.string(), len(texts), [pa.py_buffer(part) for part in (valid, offsets, b"".join(encoded))]
+    )

@@ -1,0 +1,238 @@
+"""Parsing CSV and its kin with Arrow, and catching what Arrow would let through."""
+
+import functools
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+from numpy.typing import NDArray
+
+from gbdtlr.data.arrays import from_numpy, from_texts, text_view
+from gbdtlr.data.blocks import Batch, Part, select
+from gbdtlr.data.decimals import plain_numbers
+from gbdtlr.data.dialect import Dialect, unclosed
+from gbdtlr.data.files import File
+from gbdtlr.data.lines import Chunk, cut, overlong, seekable
+from gbdtlr.data.request import MAX_ROW_BYTES, Names, Request, fold
+from gbdtlr.data.syntax import last_line_end
+from gbdtlr.runtime.errors import GbdtlrError, quoted
+
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt|totale?|合计|总计|合計|итого)\s*:?", re.IGNORECASE
+)
+_FIGURE = re.compile(r"[-+0-9.,%eE\s]*")
+
+
+@dataclass(frozen=True)
+class Delimited:
+    """A delimited file, or a range of its bytes that holds whole rows."""
+
+    file: File
+    request: Request
+    dialect: Dialect
+    start: int
+    stop: int | None = None
+
+    @property
+    def names(self) -> Names:
+        return self.dialect.names
+
+    def split(self, size: int) -> list["Delimited"]:
+        """Ranges of about `size` bytes, cut only where a row is certain to end."""
+        if not seekable(self.file, self.request):
+            return [self]
+        bounds = [self.start]
+        with self.file.raw() as stream:
+            for offset in range(self.start + size, self.file.size - size // 2, size):
+                stream.seek(max(offset, bounds[-1]))
+                window = stream.read(MAX_ROW_BYTES + 2)
+                if (
+                    0 < (end := self.dialect.syntax.some_row_end(window))
+                    and (bound := max(offset, bounds[-1]) + end) < self.file.size - size // 4
+                ):
+                    bounds.append(bound)
+        return [
+            replace(self, start=start, stop=stop)
+            for start, stop in itertools.pairwise([*bounds, None])
+            if start is not None
+        ]
+
+    def parts(self) -> Iterator[Part]:
+        for chunk in cut(self.file, self.request, self.start, self.stop, self.dialect.syntax.last_row_end):
+            yield Part(functools.partial(self._read, chunk), len(chunk.data) / self.request.block_bytes)
+
+    def _read(self, chunk: Chunk, columns: Sequence[str]) -> Batch:
+        dialect, options = self.dialect, self.request.options
+        positions = self.names.positions(columns)
+        chunk.check_line_lengths()
+        parsed = sorted({*positions, *dialect.unused}) or [0]
+        table = self._parse(chunk, parsed)
+        if len(suspects := self._suspects(table)):
+            if len(parsed) < len(self.names.all):
+                parsed = list(range(len(self.names.all)))
+                table = self._parse(chunk, parsed)
+                suspects = self._suspects(table)
+            table = self._without_fillers(chunk, table, suspects)
+        where = functools.partial(self._where, chunk)
+        if chunk.last:
+            self._check_totals(chunk)
+        index = {position: i for i, position in enumerate(parsed)}
+        for position in dialect.unused:
+            column = table.column(index[position])
+            if len(text_view(column)[1]) and (value := next(filter(str.strip, column.to_pylist()), None)):
+                raise GbdtlrError(
+                    f"{where(column.to_pylist().index(value))}, column {position + 1}: {quoted(value)} stands in a"
+                    " column that has no name and was empty until here. Name the column in a header."
+                )
+        table = select(table, [index[position] for position in positions], columns)
+        decimal, stated = options.decimal or dialect.decimal, options.decimal is not None
+        verbatim = dialect.verbatim | self.request.verbatim
+        arrays = [
+            column
+            if fold(name) in verbatim
+            else plain_numbers(column, name, decimal, stated, dialect.syntax.separator, where)
+            for name, column in zip(columns, table.columns, strict=True)
+        ]
+        return Batch(pa.RecordBatch.from_arrays(arrays, names=list(columns)) if arrays else table, where)
+
+    def _parse(self, chunk: Chunk, positions: list[int]) -> pa.RecordBatch:
+        syntax = self.dialect.syntax
+        has_quotes = b'"' in chunk.data
+        wanted = [str(position) for position in positions]
+
+        def on_uneven(row: pyarrow.csv.InvalidRow) -> str:
+            return "skip" if self.dialect.is_filler(syntax.cells(row.text.encode())) else "error"
+
+        def read(handler: object) -> pa.Table:
+            return pyarrow.csv.read_csv(
+                pa.py_buffer(syntax.unpadded(chunk.data)),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,
+                    block_size=len(chunk.data) + 1 if has_quotes else MAX_ROW_BYTES,
+                    column_names=[str(position) for position in range(len(self.names.all))],
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=syntax.separator,
+                    quote_char='"' if has_quotes else False,
+                    invalid_row_handler=handler,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
+                ),
+            )
+
+        try:
+            table = read(None)
+        except pa.ArrowInvalid:
+            chunk.check_encoding()  # first, since Arrow decodes each row that it hands to the handler
+            try:
+                table = read(on_uneven)
+            except pa.ArrowInvalid as fault:
+                raise self._explain(chunk) or GbdtlrError(f"{self.file.name}: {quoted(fault, 200)}") from None
+        if has_quotes:
+            self._check_quotes(chunk, table)
+        batches = table.to_batches() or [pa.record_batch([from_texts([])] * len(wanted), names=wanted)]
+        return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+
+    def _check_quotes(self, chunk: Chunk, table: pa.Table) -> None:
+        """An open quote swallows lines, so a row for each line proves cheaply that there is none."""
+        data = np.frombuffer(chunk.data, np.uint8)
+        breaks = data == ord("\n")
+        if b"\r" in chunk.data:
+            breaks |= data == ord("\r")
+        lines = np.count_nonzero(breaks[1:] > breaks[:-1])
+        syntax = self.dialect.syntax
+        if lines == table.num_rows and syntax.last_row_end(chunk.data) == len(chunk.data):
+            return
+        if syntax.open_quote(chunk.data) is not None and (error := self._explain(chunk)):
+            raise error
+        if any((pc.max(pc.binary_length(column)).as_py() or 0) > MAX_ROW_BYTES for column in table.columns):
+            raise overlong(chunk, max(syntax.rows(chunk.data), key=lambda row: max(map(len, row[1])))[0])
+
+    def _suspects(self, table: pa.RecordBatch) -> NDArray[np.intp]:
+        """The rows that may be blank or a header, judged by each cell's first byte alone."""
+        initials = [form.encode()[0] for name in self.dialect.header if name for form in (name, name.upper())]
+        plausible = np.ones(256, bool)
+        plausible[ord("#") : 128] = plausible[ord("!")] = False
+        plausible[initials] = True
+        rows = np.arange(table.num_rows)
+        for column in table.columns:
+            if not len(rows):
+                break
+            offsets, data = text_view(column)
+            if len(data):
+                starts = offsets[rows]
+                rows = rows[plausible[data.take(starts, mode="clip")] | (offsets[rows + 1] == starts)]
+        return rows
+
+    def _without_fillers(
+        self, chunk: Chunk, table: pa.RecordBatch, suspects: NDArray[np.intp]
+    ) -> pa.RecordBatch:
+        keep = np.ones(table.num_rows, bool)
+        header = sorted(self.dialect.header)
+        cells = (map(str.strip, column.to_pylist()) for column in table.take(from_numpy(suspects)).columns)
+        for row, values in zip(suspects, zip(*cells, strict=True), strict=True):
+            if self.dialect.is_filler(list(values)):
+                keep[row] = False
+            elif sorted(fold(value) for value in values if value) == header:
+                raise GbdtlrError(
+                    f"{self._where(chunk, int(keep[:row].sum()))}: the header comes again with its columns in"
+                    " another order. Pass the files that were joined here separately."
+                )
+        return table if keep.all() else table.take(from_numpy(np.flatnonzero(keep)))
+
+    def _check_totals(self, chunk: Chunk) -> None:
+        """Refuse a last row of figures behind a word such as "Total" that no earlier row holds."""
+        tail = max(0, len(chunk.data) - MAX_ROW_BYTES)
+        stop = tail + len(chunk.data[tail:].rstrip(b" \t\r\n" + self.dialect.syntax.separator.encode()))
+        start = last_line_end(chunk.data, 0, stop)
+        word, *figures = [cell for cell in self.dialect.syntax.cells(chunk.data[start:stop]) if cell] or [""]
+        if (
+            _TOTAL.fullmatch(word)
+            and all(map(_FIGURE.fullmatch, figures))
+            and chunk.offset + start > self.dialect.start
+            and chunk.data.find(word.encode(), 0, start) < 0
+        ):
+            raise GbdtlrError(
+                f"{chunk.where(start)}: {quoted(word)} starts a row of totals. Remove that row."
+            )
+
+    def _rows(self, chunk: Chunk) -> Iterator[tuple[int, list[str]]]:
+        return (row for row in self.dialect.syntax.rows(chunk.data) if not self.dialect.is_filler(row[1]))
+
+    def _where(self, chunk: Chunk, row: int) -> str:
+        return chunk.where(next(itertools.islice(self._rows(chunk), row, None))[0])
+
+    def _column(self, position: int) -> str:
+        name = self.names.all[position] if position < len(self.names.all) else ""
+        return f"column {quoted(name) if name else position + 1}"
+
+    def _explain(self, chunk: Chunk) -> GbdtlrError | None:
+        """The first uneven row or open quote."""
+        syntax, width = self.dialect.syntax, len(self.names.all)
+        quote = syntax.open_quote(chunk.data)
+        sound = chunk if quote is None else replace(chunk, data=chunk.data[:quote])
+        for position, cells in self._rows(sound):
+            if len(cells) != width:
+                if chunk.last and _TOTAL.fullmatch(cells[0]):
+                    self._check_totals(chunk)
+                fault = (
+                    f"it ends before {self._column(len(cells))}. Mend or remove the line"
+                    if len(cells) < width
+                    else f"it goes on past {self._column(width - 1)}."
+                    f" Put quotes around cells that hold {quoted(syntax.separator)}"
+                )
+                near_top = chunk.offset + position == self.dialect.start
+                hint = "; if the file opens with a title, pass --skip-rows" if near_top else ""
+                return GbdtlrError(
+                    f"{chunk.where(position)}: the row has {len(cells)} cells, not {width}: {fault}{hint}."
+                )
+        if quote is None:
+            return None
+        before = syntax.cells(sound.data[syntax.last_row_end(sound.data) :])
+        return unclosed(chunk, quote, f", {self._column(len(before) - 1)}")

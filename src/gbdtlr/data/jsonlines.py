@@ -1,0 +1,86 @@
+"""JSON Lines, with each value kept as the text that the file holds.
+
+Arrow's JSON reader infers types: it rounds large ids, and refuses a key that is 1005 here and "1005" there.
+"""
+
+import functools
+import itertools
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from gbdtlr.data.arrays import from_texts
+from gbdtlr.data.blocks import Batch, Part, select
+from gbdtlr.data.files import File
+from gbdtlr.data.lines import Chunk, cut
+from gbdtlr.data.request import Names, Request
+from gbdtlr.data.syntax import last_line_end
+from gbdtlr.runtime.errors import GbdtlrError
+
+_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+_LINE = re.compile(rb"\S[^\r\n]*")
+
+
+@dataclass(frozen=True)
+class JsonLines:
+    """A file of one object a line. Its columns are the keys of its first block."""
+
+    file: File
+    request: Request
+    start: int
+
+    @functools.cached_property
+    def names(self) -> Names:
+        first = next(self._chunks())
+        keys = dict.fromkeys(key for record in _records(first) for key in record)
+        spellings = {key.strip().casefold(): key for key in reversed(keys)}
+        together = next(_records(first), {})  # keys of one object are distinct columns whatever their case
+        return Names((key for key in keys if key in together or key in spellings.values()), self.file.name)
+
+    def split(self, size: int) -> list["JsonLines"]:
+        return [self]
+
+    def parts(self) -> Iterator[Part]:
+        for chunk in self._chunks():
+            yield Part(functools.partial(self._read, chunk), len(chunk.data) / self.request.block_bytes)
+
+    def _chunks(self) -> Iterator[Chunk]:
+        return cut(self.file, self.request, self.start, None, last_line_end)
+
+    def _read(self, chunk: Chunk, columns: Sequence[str]) -> Batch:
+        positions = self.names.positions(columns)
+        find = functools.cache(self.names.find)
+        count = sum(1 for _ in _LINE.finditer(chunk.data))
+        cells: dict[int | None, list[str | None]] = {
+            position: [None] * count for position in positions or [0]
+        }
+        for row, record in enumerate(_records(chunk)):
+            for key, value in record.items():
+                if value is not None and (column := cells.get(find(key))) is not None:
+                    column[row] = value if type(value) is str else json.dumps(value, ensure_ascii=False)
+        table = pa.RecordBatch.from_arrays(list(map(from_texts, cells.values())), names=list(map(str, cells)))
+        index = {position: i for i, position in enumerate(cells)}
+
+        def where(row: int) -> str:
+            return chunk.where(next(itertools.islice(_LINE.finditer(chunk.data), row, None)).start())
+
+        return Batch(select(table, [index[position] for position in positions], columns), where)
+
+
+def _records(chunk: Chunk) -> Iterator[dict[str, object]]:
+    chunk.check_line_lengths()
+    chunk.check_encoding()
+    for line in _LINE.finditer(chunk.data):
+        try:
+            record = _DECODER.decode(line.group().decode().lstrip("\ufeff"))
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise GbdtlrError(
+                f"{chunk.where(line.start())}: the line is not a whole JSON object. JSON Lines holds one"
+                " object on each line; `jq -c '.[]'` makes that from an array."
+            )
+        yield record
