@@ -80,8 +80,8 @@ class Share:
             yield Block(tuple(held))
 
 
-def select(table: pa.RecordBatch, positions: Sequence[int], names: Sequence[str]) -> pa.RecordBatch:
-    """Those columns under the caller's names, with the row count kept even if there are none."""
-    if not names:
-        return table.select([])
-    return pa.RecordBatch.from_arrays([table.column(position) for position in positions], names=list(names))
+def named(arrays: Sequence[pa.Array], names: Sequence[str], rows: int) -> pa.RecordBatch:
+    """The arrays under the caller's names, with the row count kept even if there are none."""
+    if not arrays:
+        return pa.RecordBatch.from_arrays([pa.nulls(rows)], names=[""]).select([])
+    return pa.RecordBatch.from_arrays(arrays, names=list(names))

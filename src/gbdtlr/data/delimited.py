@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,8 +13,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from gbdtlr.data.arrays import from_numpy, from_texts, text_view
-from gbdtlr.data.blocks import Batch, Part, select
-from gbdtlr.data.decimals import plain_numbers
+from gbdtlr.data.blocks import Batch, Part, named
 from gbdtlr.data.dialect import Dialect, unclosed
 from gbdtlr.data.files import File
 from gbdtlr.data.lines import Chunk, cut, overlong, seekable
@@ -46,28 +45,23 @@ class Delimited:
         """Ranges of about `size` bytes, cut only where a row is certain to end."""
         if not seekable(self.file, self.request):
             return [self]
-        bounds = [self.start]
+        starts = [self.start]
         with self.file.raw() as stream:
-            for offset in range(self.start + size, self.file.size - size // 2, size):
-                stream.seek(max(offset, bounds[-1]))
-                window = stream.read(MAX_ROW_BYTES + 2)
-                if (
-                    0 < (end := self.dialect.syntax.some_row_end(window))
-                    and (bound := max(offset, bounds[-1]) + end) < self.file.size - size // 4
-                ):
-                    bounds.append(bound)
-        return [
-            replace(self, start=start, stop=stop)
-            for start, stop in itertools.pairwise([*bounds, None])
-            if start is not None
-        ]
+            while (offset := starts[-1] + size) < self.file.size:
+                stream.seek(offset)
+                end = self.dialect.syntax.some_row_end(stream.read(MAX_ROW_BYTES + 2))
+                if not end or offset + end > self.file.size - size // 4:
+                    break
+                starts.append(offset + end)
+        stops: list[int | None] = [*starts[1:], None]
+        return [replace(self, start=start, stop=stop) for start, stop in zip(starts, stops, strict=True)]
 
     def parts(self) -> Iterator[Part]:
         for chunk in cut(self.file, self.request, self.start, self.stop, self.dialect.syntax.last_row_end):
             yield Part(functools.partial(self._read, chunk), len(chunk.data) / self.request.block_bytes)
 
     def _read(self, chunk: Chunk, columns: Sequence[str]) -> Batch:
-        dialect, options = self.dialect, self.request.options
+        dialect = self.dialect
         positions = self.names.positions(columns)
         chunk.check_line_lengths()
         parsed = sorted({*positions, *dialect.unused}) or [0]
@@ -81,24 +75,17 @@ class Delimited:
         where = functools.partial(self._where, chunk)
         if chunk.last:
             self._check_totals(chunk)
-        index = {position: i for i, position in enumerate(parsed)}
+        by_position = dict(zip(parsed, table.columns, strict=True))
         for position in dialect.unused:
-            column = table.column(index[position])
-            if len(text_view(column)[1]) and (value := next(filter(str.strip, column.to_pylist()), None)):
-                raise GbdtlrError(
-                    f"{where(column.to_pylist().index(value))}, column {position + 1}: {quoted(value)} stands in a"
-                    " column that has no name and was empty until here. Name the column in a header."
-                )
-        table = select(table, [index[position] for position in positions], columns)
-        decimal, stated = options.decimal or dialect.decimal, options.decimal is not None
+            _check_empty(by_position[position], position, where)
         verbatim = dialect.verbatim | self.request.verbatim
         arrays = [
-            column
+            by_position[position]
             if fold(name) in verbatim
-            else plain_numbers(column, name, decimal, stated, dialect.syntax.separator, where)
-            for name, column in zip(columns, table.columns, strict=True)
+            else dialect.decimals.plain(by_position[position], name, where)
+            for name, position in zip(columns, positions, strict=True)
         ]
-        return Batch(pa.RecordBatch.from_arrays(arrays, names=list(columns)) if arrays else table, where)
+        return Batch(named(arrays, columns, table.num_rows), where)
 
     def _parse(self, chunk: Chunk, positions: list[int]) -> pa.RecordBatch:
         syntax = self.dialect.syntax
@@ -141,13 +128,8 @@ class Delimited:
 
     def _check_quotes(self, chunk: Chunk, table: pa.Table) -> None:
         """An open quote swallows lines, so a row for each line proves cheaply that there is none."""
-        data = np.frombuffer(chunk.data, np.uint8)
-        breaks = data == ord("\n")
-        if b"\r" in chunk.data:
-            breaks |= data == ord("\r")
-        lines = np.count_nonzero(breaks[1:] > breaks[:-1])
         syntax = self.dialect.syntax
-        if lines == table.num_rows and syntax.last_row_end(chunk.data) == len(chunk.data):
+        if chunk.filled_lines() == table.num_rows and syntax.last_row_end(chunk.data) == len(chunk.data):
             return
         if syntax.open_quote(chunk.data) is not None and (error := self._explain(chunk)):
             raise error
@@ -236,3 +218,12 @@ class Delimited:
             return None
         before = syntax.cells(sound.data[syntax.last_row_end(sound.data) :])
         return unclosed(chunk, quote, f", {self._column(len(before) - 1)}")
+
+
+def _check_empty(column: pa.Array, position: int, where: Callable[[int], str]) -> None:
+    for row, value in enumerate(column.to_pylist() if len(text_view(column)[1]) else ()):
+        if value.strip():
+            raise GbdtlrError(
+                f"{where(row)}, column {position + 1}: {quoted(value)} stands in a column that has no name"
+                " and was empty until here. Name the column in a header."
+            )

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from gbdtlr.data.decimals import survey
+from gbdtlr.data.decimals import Decimals
 from gbdtlr.data.lines import Chunk
 from gbdtlr.data.request import MISSING, Names, Request, check_width, fold
 from gbdtlr.data.syntax import Syntax
@@ -26,7 +26,7 @@ class Dialect:
     header: tuple[str, ...]  # folded, without empty cells; empty if the file has no header
     start: int  # where the rows begin
     unused: tuple[int, ...]  # nameless columns that were empty in the first rows, and must stay so
-    decimal: str | None
+    decimals: Decimals
     verbatim: frozenset[str]  # folded names of columns that are not numbers
 
     def is_filler(self, cells: list[str]) -> bool:
@@ -81,9 +81,9 @@ def sniff(head: Chunk, start: int, request: Request) -> Dialect | None:
         names = request.numbered(width - len(unused), name) + [""] * len(unused)
     if any(count > 1 for count in Counter(filter(None, names)).values()):
         name = head.where(starts[top or 0])  # Names refuses duplicates, and should cite the line
-    decimal, texts = survey(columns, syntax.separator)
+    decimals, texts = Decimals.survey(columns, request.options.decimal, syntax.separator)
     verbatim = frozenset(fold(names[position]) for position in texts)
-    return Dialect(syntax, Names(names, name), folded, starts[first], tuple(unused), decimal, verbatim)
+    return Dialect(syntax, Names(names, name), folded, starts[first], tuple(unused), decimals, verbatim)
 
 
 def unclosed(chunk: Chunk, position: int, column: str = "") -> GbdtlrError:

@@ -44,13 +44,15 @@ class File:
     member: str | None = None
     packing: str | None = None  # a group of _MAGIC, or None for plain text; set by `contents`
 
+    def _open(self) -> Any:
+        return Path(self.path).open("rb") if self.system is None else self.system.open_input_file(self.path)
+
     @contextlib.contextmanager
     def raw(self) -> Iterator[Any]:
         """The stored bytes, seekable. Faults in reading them become the user's errors."""
         try:
             with contextlib.ExitStack() as stack:
-                opened = self.system.open_input_file(self.path) if self.system else Path(self.path).open("rb")  # noqa: SIM115
-                stream = stack.enter_context(opened)
+                stream = stack.enter_context(self._open())
                 if self.member is not None:
                     stream = stack.enter_context(zipfile.ZipFile(stream).open(self.member))
                 yield stream
@@ -64,7 +66,7 @@ class File:
         """The text as UTF-8 bytes."""
         with self.raw() as stream:
             if self.packing == "xz":
-                stream = lzma.LZMAFile(stream)
+                stream = lzma.LZMAFile(stream)  # noqa: SIM115 (closing the raw stream is enough)
             elif self.packing:
                 stream = pa.CompressedInputStream(stream, self.packing)
             if encoding != "utf-8":
@@ -141,8 +143,7 @@ def _stored(path: Path, below: str) -> File:
 def _remote(uri: str) -> list[File]:
     system, path = pyarrow.fs.FileSystem.from_uri(uri)
     scheme = uri.partition("://")[0]
-    local = isinstance(system, pyarrow.fs.LocalFileSystem)
-    if local:
+    if isinstance(system, pyarrow.fs.LocalFileSystem):
         return _local(path)
     folder = path.partition("*")[0].rpartition("/")[0] if "*" in path else path.rstrip("/")
     if "*" not in path and (info := system.get_file_info(path)).is_file:
@@ -160,7 +161,7 @@ def _spool(pipe: IO[bytes], name: str) -> File:
     """Copy a pipe to a temporary file, since a log is read more than once."""
     handle, path = tempfile.mkstemp(prefix="gbdtlr-")
     owner = os.getpid()
-    atexit.register(lambda: os.getpid() == owner and Path(path).unlink(missing_ok=True))
+    atexit.register(lambda: Path(path).unlink(missing_ok=True) if os.getpid() == owner else None)
     with os.fdopen(handle, "wb") as copy:
         shutil.copyfileobj(pipe, copy, 1 << 20)
         return File(name, path, copy.tell())

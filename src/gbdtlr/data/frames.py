@@ -1,6 +1,5 @@
 """Tables in memory, as Arrow. Neither pandas nor Polars is imported: they are known by their methods."""
 
-import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gbdtlr.data.arrays import from_numpy, from_texts
-from gbdtlr.data.blocks import Batch, Part, select
+from gbdtlr.data.blocks import Batch, Part, named
 from gbdtlr.data.request import Names, Request, check_width
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
@@ -33,10 +32,12 @@ class Frame:
         return cls(table, Names(table.column_names, _SOURCE), request.block_rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A pickled slice would carry the buffers of the whole table.
-        own = pa.table(
-            [pa.concat_arrays(column.chunks) for column in self.table.columns], self.table.column_names
-        )
+        # A pickled slice, or any column of string views, would carry the buffers of the whole table.
+        columns = [
+            column.cast(pa.large_string()) if column.type == pa.string_view() else column
+            for column in self.table.columns
+        ]
+        own = pa.table([pa.concat_arrays(column.chunks) for column in columns], self.table.column_names)
         return Frame, (own, self.names, self.block_rows, self.first_row)
 
     def split(self, rows: int) -> list["Frame"]:
@@ -50,13 +51,10 @@ class Frame:
             yield Part(frame._read, 1.0)
 
     def _read(self, columns: Sequence[str]) -> Batch:
-        batches = self.table.select(self.names.positions(columns) or [0]).to_batches()
-        table = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
-        return Batch(select(table, range(len(columns)), columns), functools.partial(_where, self.first_row))
-
-
-def _where(first: int, row: int) -> str:
-    return f"row {first + row + 1}"
+        chosen = self.table.select(self.names.positions(columns)).columns
+        arrays = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in chosen]
+        table = named(arrays, columns, self.table.num_rows)
+        return Batch(table, lambda row: f"row {self.first_row + row + 1}")
 
 
 def _table(source: Any, request: Request) -> pa.Table:
@@ -84,7 +82,7 @@ def _table(source: Any, request: Request) -> pa.Table:
         if array.ndim != 2:
             raise GbdtlrError(
                 "Expected paths, a data frame, a dict of columns, a list of dicts or a 2-D array, not"
-                f" {type(source).__name__}{f' with {array.ndim} dimension(s)' if array.ndim else ''}."
+                f" a {type(source).__name__} of shape {array.shape}."
             )
         array = np.asarray(array) if isinstance(array, np.matrix) else array
         pairs = list(zip(request.numbered(array.shape[1], "The array"), array.T, strict=True))
@@ -93,7 +91,8 @@ def _table(source: Any, request: Request) -> pa.Table:
     for (name, _), column in zip(pairs, columns, strict=True):
         if len(column) != len(columns[0]):
             raise GbdtlrError(
-                f"Column {quoted(name)} has {len(column)} values, but {quoted(pairs[0][0])} has {len(columns[0])}."
+                f"Column {quoted(name)} has {len(column)} values,"
+                f" but {quoted(pairs[0][0])} has {len(columns[0])}."
             )
     return pa.Table.from_arrays(columns, names=[str(name) for name, _ in pairs])
 
@@ -123,9 +122,7 @@ def _text(value: object) -> str | None:
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, float | np.floating):
-        return (
-            None
-            if np.isnan(value)
-            else str(int(value) if value.is_integer() and abs(value) < 2**63 else value)
-        )
+        number = float(value)
+        whole = number.is_integer() and abs(number) < 2**63
+        return None if np.isnan(number) else str(int(number) if whole else value)
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

@@ -10,13 +10,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-import pyarrow as pa
-
 from gbdtlr.data.arrays import from_texts
-from gbdtlr.data.blocks import Batch, Part, select
+from gbdtlr.data.blocks import Batch, Part, named
 from gbdtlr.data.files import File
 from gbdtlr.data.lines import Chunk, cut
-from gbdtlr.data.request import Names, Request
+from gbdtlr.data.request import Names, Request, fold
 from gbdtlr.data.syntax import last_line_end
 from gbdtlr.runtime.errors import GbdtlrError
 
@@ -34,11 +32,14 @@ class JsonLines:
 
     @functools.cached_property
     def names(self) -> Names:
-        first = next(self._chunks())
-        keys = dict.fromkeys(key for record in _records(first) for key in record)
-        spellings = {key.strip().casefold(): key for key in reversed(keys)}
-        together = next(_records(first), {})  # keys of one object are distinct columns whatever their case
-        return Names((key for key in keys if key in together or key in spellings.values()), self.file.name)
+        records = _records(next(self._chunks()))
+        keys = list(next(records, {}))
+        seen = set(map(fold, keys))
+        for key in dict.fromkeys(itertools.chain.from_iterable(records)):
+            if fold(key) not in seen:
+                seen.add(fold(key))
+                keys.append(key)
+        return Names(keys, self.file.name)
 
     def split(self, size: int) -> list["JsonLines"]:
         return [self]
@@ -54,20 +55,16 @@ class JsonLines:
         positions = self.names.positions(columns)
         find = functools.cache(self.names.find)
         count = sum(1 for _ in _LINE.finditer(chunk.data))
-        cells: dict[int | None, list[str | None]] = {
-            position: [None] * count for position in positions or [0]
-        }
+        cells: dict[int | None, list[str | None]] = {position: [None] * count for position in positions}
         for row, record in enumerate(_records(chunk)):
             for key, value in record.items():
                 if value is not None and (column := cells.get(find(key))) is not None:
                     column[row] = value if type(value) is str else json.dumps(value, ensure_ascii=False)
-        table = pa.RecordBatch.from_arrays(list(map(from_texts, cells.values())), names=list(map(str, cells)))
-        index = {position: i for i, position in enumerate(cells)}
 
         def where(row: int) -> str:
             return chunk.where(next(itertools.islice(_LINE.finditer(chunk.data), row, None)).start())
 
-        return Batch(select(table, [index[position] for position in positions], columns), where)
+        return Batch(named([from_texts(cells[position]) for position in positions], columns, count), where)
 
 
 def _records(chunk: Chunk) -> Iterator[dict[str, object]]:

@@ -4,6 +4,8 @@ import codecs
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from gbdtlr.data.files import File
 from gbdtlr.data.request import MAX_ROW_BYTES, Request
 from gbdtlr.data.syntax import Bytes, count_lines, last_line_end
@@ -30,6 +32,15 @@ class Chunk:
                 line += count_lines(data) - (previous + data[:1] == b"\r\n")
                 left, previous = left - len(data), data[-1:]
         return f"{self.file.name}, line {line}"
+
+    def filled_lines(self) -> int:
+        """The number of lines that are not empty, counted in pieces that fit the cache."""
+        data, lines, returns = np.frombuffer(self.data, np.uint8), 0, b"\r" in self.data
+        for start in range(0, len(data), _STEP // 4):
+            piece = data[start : start + _STEP // 4 + 1]
+            breaks = (piece == ord("\n")) | (piece == ord("\r")) if returns else piece == ord("\n")
+            lines += int(np.count_nonzero(breaks[1:] > breaks[:-1]))
+        return lines
 
     def check_encoding(self) -> None:
         try:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gbdtlr.data.arrays import from_texts
-from gbdtlr.data.blocks import Batch, Part, select
+from gbdtlr.data.blocks import Batch, Part, named
 from gbdtlr.data.files import File
 from gbdtlr.data.request import Names, Request
 
@@ -46,7 +46,7 @@ class Parquet:
         return spans
 
     def parts(self) -> Iterator[Part]:
-        """Pages can only be decoded in order, so that happens here; it keeps a huge row group out of memory."""
+        """Pages are decoded here, in order, which keeps a huge row group out of memory."""
         row, step = self.first_row, self.request.block_rows
         with self.file.raw() as stream:
             stored = pq.ParquetFile(
@@ -60,5 +60,5 @@ class Parquet:
                 row += table.num_rows
 
     def _read(self, table: pa.RecordBatch, first: int, columns: Sequence[str]) -> Batch:
-        chosen = select(table, self.names.positions(columns), columns)
+        chosen = named(table.select(self.names.positions(columns)).columns, columns, table.num_rows)
         return Batch(chosen, lambda row: f"{self.file.name}, row {first + row + 1}")

@@ -89,7 +89,7 @@ class _World:
         return mixed ^ (mixed >> np.uint64(31))
 
     def uniform(self, trait: str, entity: Ints) -> Floats:
-        return (self.bits(trait, entity) >> np.uint64(11)).view(np.int64) * 2.0**-53
+        return (self.bits(trait, entity) >> np.uint64(11)).view(np.int64).astype(np.float64) * 2.0**-53
 
     def choice(self, trait: str, entity: Ints, count: int) -> Ints:
         return (self.uniform(trait, entity) * count).astype(np.int64)
