@@ -191,11 +191,11 @@ def test_a_share_of_a_frame_carries_only_its_rows(make):
 def test_uris_go_through_arrow_file_systems(read, write, tmp_path, monkeypatch):
     system = pyarrow.fs.SubTreeFileSystem(str(tmp_path), pyarrow.fs.LocalFileSystem())
     stand_in = types.SimpleNamespace(from_uri=lambda uri: (system, uri.partition("://")[2]))
-    monkeypatch.setattr(pyarrow.fs, "FileSystem", stand_in)
     write(CLEAN, "bucket/logs/a.csv")
     write(gzip.compress(CLEAN), "bucket/logs/b.csv.gz")
     write(zipped(CLEAN), "bucket/logs/c.zip")
     pq.write_table(pa.table(TABLE), tmp_path / "bucket/logs/d.parquet")
+    monkeypatch.setattr(pyarrow.fs, "FileSystem", stand_in)
     for uri in ("store://bucket/logs/a.csv", "store://bucket/logs/*.gz"):
         assert read(uri, block_bytes=1) == TABLE
     assert read("store://bucket/logs/")["site"] == ["a", "b"] * 4

@@ -56,9 +56,9 @@ def test_reads_as_a_clean_file(read, write, form, block_bytes, known):
 
 
 FAULTS = {
-    "short": (third_line("1,x\n"), "log.csv, line 3: the row has 2 cells, not 3.*'price'"),
-    "long": (third_line("\r\n1,x,2,3\n"), "line 4: the row has 4 cells"),
-    "all long": (HEADER + "1,a,2,3\n0,b,2,3\n", "line 2: the row has 4 cells"),
+    "short": (third_line("1,x\n"), "log.csv, line 3: expected 3 cells, found 2.*'price'"),
+    "long": (third_line("\r\n1,x,2,3\n"), "line 4: expected 3 cells, found 4"),
+    "all long": (HEADER + "1,a,2,3\n0,b,2,3\n", "line 2: expected 3 cells, found 4"),
     "open quote": (third_line('1,"x,2\n'), "line 3, column 'site': a quote"),
     "open quote in the first row": (HEADER + '1,"x,2\n' + BODY, "line 2.*a quote"),
     "open quote in the last cell": (CLEAN + '1,x,"2', "line 5, column 'price': a quote"),
@@ -133,6 +133,11 @@ def test_a_category_called_total_is_not_a_totals_row(read, write):
     assert read(write("brand,click\nTotal,0\nShell,1\nTotal,1\n"))["click"] == ["0", "1", "1"]
 
 
+def test_a_known_name_finds_the_header_but_a_value_does_not(read, write):
+    assert read(write("Outcome,Where,Cost\n" + CLEAN), known=["click"]) == TABLE
+    assert list(read(write("event,bought\nclick,no\nview,yes\n"), known=["click"])) == ["event", "bought"]
+
+
 def test_headerless(read, write):
     model = {"known": ["1", "2", "3"], "optional": ["1"]}
     assert read(write("1,a,5\n0,b,6\n"), known=["1"]) == {"1": ["1", "0"], "2": ["a", "b"], "3": ["5", "6"]}
@@ -161,6 +166,7 @@ def amounts(write, values, separator="\t"):
         (['"1,234.5"', "7"], ",", None, ["1234.5", "7"]),
         (["1,234,567", "1,234"], "\t", None, ["1234567", "1234"]),
         (["1 234", "12\u00a0345", "1'234"], ",", None, ["1234", "12345", "1234"]),
+        (["\u22121.5", "2"], ",", None, ["-1.5", "2"]),
         (["1,234", "5"], "\t", ".", ["1234", "5"]),
         (["1,5", "2,5", "3,5", "4,5", "12x"], ";", None, ["1.5", "2.5", "3.5", "4.5", "12x"]),
         (["12,7", "3"], "\t", ".", None),

@@ -17,17 +17,19 @@ from gbdtlr.data.request import MISSING
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
 _SPACES = " '\u2019\u00a0\u202f\u2009"
+_MINUS = "\u2212"
+_SIGN = f"[-+{_MINUS}]?"
 _GROUP = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}  # by decimal mark
 _NUMBER = {
-    mark: rf"[+-]?(?:(?:[0-9]*|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)(?:[{mark}][0-9]+)?"
+    mark: rf"{_SIGN}(?:(?:[0-9]*|[1-9][0-9]{{0,2}}(?:{group}[0-9]{{3}})+)(?:[{mark}][0-9]+)?"
     rf"|[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"  # lakhs
     for mark, group in _GROUP.items()
 }
 _FITS = {mark: re.compile(number).fullmatch for mark, number in _NUMBER.items()}
-_FIGURE = re.compile(rf"[+-]?[0-9.,{_SPACES}]*[0-9](?:[eE][+-]?[0-9]+)?").fullmatch
+_FIGURE = re.compile(rf"{_SIGN}[0-9.,{_SPACES}]*[0-9](?:[eE][+-]?[0-9]+)?").fullmatch
 _ADDRESS = re.compile(r"[0-9]+(?:\.[0-9]+){3}").fullmatch
 _ID_LIST = re.compile(r"[0-9]{3}(?:[, ][0-9]{3})*").fullmatch
-_NOT_PLAIN = rf"[0-9][,{_SPACES}][0-9]|\.[0-9]+\."
+_NOT_PLAIN = rf"[0-9][,{_SPACES}][0-9]|\.[0-9]+\.|{_MINUS}"
 
 
 def _marks(values: Iterable[str]) -> set[str]:
@@ -77,6 +79,7 @@ class Decimals:
             mark = self._only_reading(column, marks, name, where)
         trimmed = pc.utf8_trim_whitespace(column)
         plain = pc.replace_substring(pc.replace_substring_regex(trimmed, _GROUP[mark], ""), ",", ".")
+        plain = pc.replace_substring(plain, _MINUS, "-")
         return pc.if_else(pc.match_substring_regex(trimmed, f"^{_NUMBER[mark]}$"), plain, column)
 
     def _only_reading(self, column: pa.Array, marks: set[str], name: str, where: Callable[[int], str]) -> str:

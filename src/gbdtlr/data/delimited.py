@@ -204,15 +204,15 @@ class Delimited:
                 if chunk.last and _TOTAL.fullmatch(cells[0]):
                     self._check_totals(chunk)
                 fault = (
-                    f"it ends before {self._column(len(cells))}. Mend or remove the line"
+                    f"the row ends before {self._column(len(cells))}. Mend or remove the line"
                     if len(cells) < width
-                    else f"it goes on past {self._column(width - 1)}."
+                    else f"the row goes on past {self._column(width - 1)}."
                     f" Put quotes around cells that hold {quoted(syntax.separator)}"
                 )
                 near_top = chunk.offset + position == self.dialect.start
                 hint = "; if the file opens with a title, pass --skip-rows" if near_top else ""
                 return GbdtlrError(
-                    f"{chunk.where(position)}: the row has {len(cells)} cells, not {width}: {fault}{hint}."
+                    f"{chunk.where(position)}: expected {width} cells, found {len(cells)}: {fault}{hint}."
                 )
         if quote is None:
             return None

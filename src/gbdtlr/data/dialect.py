@@ -67,8 +67,8 @@ def sniff(head: Chunk, start: int, request: Request) -> Dialect | None:
     # A trailing separator may be on the header alone or on the rows alone.
     if header and not any(header[usual:]) and not any(any(row[width:]) for row in body if len(row) == usual):
         width = usual
-    if not header and width < usual and not _has_number(body[0]):
-        width = usual  # so that a title, not the first true row, is the one reported
+    if not header:
+        width = max(width, usual)  # so that a title or a short first row is the one reported
     columns = [list(column) for column in zip(*(row for row in body if len(row) == width), strict=True)]
     empty = [not any(column) for column in columns] or [False] * width
     if header:
@@ -144,8 +144,10 @@ def _header_row(rows: Rows, request: Request, known: set[str]) -> int | None:
         range(min(len(rows), _TITLE_ROWS)), key=lambda i: (_hits(rows[i], known), not is_title(rows[i]))
     )
     if _hits(rows[best], known):
-        above = rows[:best]
-        if all(map(is_title, above)) or not any(map(_has_number, [*above, rows[best]])):
+        # A known name may also be a value, so full rows above it count as headings only if the numbers
+        # start right after it.
+        numbers = next((i for i, row in enumerate(rows) if _has_number(row)), None)
+        if all(map(is_title, rows[:best])) or numbers == best + 1:
             return best
     if request.options.header:
         return 0

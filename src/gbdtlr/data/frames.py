@@ -100,11 +100,14 @@ def _table(source: Any, request: Request) -> pa.Table:
 def _column(name: object, values: Any) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
-    if isinstance(values, str | bytes | Mapping) or not hasattr(values, "__len__"):
+    if (
+        isinstance(values, str | bytes | Mapping)
+        or not hasattr(values, "__len__")
+        or getattr(values, "ndim", 1) != 1
+    ):
         raise GbdtlrError(f"Column {quoted(name)} is not a list of values. For one row, pass [row].")
     if (
         type(values) is np.ndarray
-        and values.ndim == 1
         and values.dtype.kind in "iuf"
         and values.dtype.isnative
         and values.itemsize <= 8
