@@ -132,7 +132,7 @@ def test_categories_and_columns_are_matched_by_value_and_name(model, fitted, see
     assert (encoder.apply(other) == expected).all()
     unseen = x.assign(site=x["site"].cat.add_categories("new").fillna("new"))
     assert (encoder.apply(unseen) == expected).all()
-    with pytest.raises(GbdtlrError, match="no column 'site'. Did you mean 'sites'"):
+    with pytest.raises(GbdtlrError, match=r"no column 'site'\. Did you mean 'sites'"):
         encoder.apply(x.rename(columns={"site": "sites"}))
 
 

@@ -63,7 +63,7 @@ def follow(forest, x):
 @settings(max_examples=6)
 @given(
     seed=st.integers(0, 999),
-    rounds=st.sampled_from([17, 8, 1]),
+    rounds=st.sampled_from([35, 16, 1]),
     nan=st.sampled_from([0.1, 0]),
     missing=st.sampled_from([{}, {"zero_as_missing": True}, {"use_missing": False}]),
     task=st.sampled_from(

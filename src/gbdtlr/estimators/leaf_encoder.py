@@ -55,7 +55,7 @@ class LeafEncoder(TransformerMixin, BaseEstimator):
         self._ensemble, self._table = ensemble, compile_forest(ensemble.forest)
         self.estimator_, self.forest_ = model, ensemble.forest
         self.base_score_, self.n_features_in_ = ensemble.forest.base_score, ensemble.forest.n_features
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if ensemble.inputs.names is not None:
             self.feature_names_in_ = np.array(column_names(fitted_on) or ensemble.inputs.names, object)
         return self
@@ -114,6 +114,15 @@ class LeafEncoder(TransformerMixin, BaseEstimator):
         tags.input_tags.sparse = own is None or own.sparse
         tags.input_tags.allow_nan = own is None or own.allow_nan
         return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The table's layout can change in any release, and kernels trust it.
+        return {name: value for name, value in super().__getstate__().items() if name != "_table"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "forest_" in state:
+            self._table = compile_forest(self.forest_)
 
     def _model(self) -> Any:
         return self.estimator.estimator if isinstance(self.estimator, FrozenEstimator) else self.estimator

@@ -57,7 +57,7 @@ def read_xgboost(model: Any, fitted_on: Any = None) -> Ensemble:
 def _nodes(tree: dict[str, Any], weight: float) -> Nodes:
     if int(tree["tree_param"]["size_leaf_vector"]) > 1:
         raise GbdtlrError(
-            "This XGBoost model keeps a vector in each leaf. Fit it with multi_strategy='one_output_per_tree'."
+            "This XGBoost model has a vector in each leaf. Fit it with multi_strategy='one_output_per_tree'."
         )
     conditions = np.array(tree["split_conditions"], np.float32).astype(np.float64)  # at a leaf, its value
     sets = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)

@@ -60,7 +60,8 @@ class Inputs:
     def check_width(self, features: int) -> None:
         if features != self.n_features:  # in the words that scikit-learn's checks look for
             raise GbdtlrError(
-                f"X has {features} features, but LeafEncoder is expecting {self.n_features} features as input."
+                f"X has {features} features, but LeafEncoder is expecting "
+                f"{self.n_features} features as input."
             )
 
     def from_array(self, x: NDArray[Any]) -> Floats:

@@ -23,7 +23,7 @@ from gbdtlr.trees.vectors import (
 
 __all__ = ["LeafTable", "compile_forest", "find_leaves", "leaves"]
 
-_BATCH_CELLS = 4096  # a batch's intervals share the first cache with a block's masks
+_BATCH_CELLS = 8192  # a batch's intervals stay in cache while each block passes over them
 _MIN_BATCH = 128
 _TASK_LEAVES = 2**20  # enough work to hide a hand-over between threads
 
@@ -54,7 +54,7 @@ def find_leaves(table: LeafTable, x: Floats, out: Leaves) -> None:
 
     `x` is float32 or float64, and `out` is any unsigned type that holds the leaf numbers.
     """
-    columns = table.words[at.COLUMNS] + 1
+    columns = table.words[at.COLUMNS] + 2  # a walk needs two more cells a row
     batch = max(min(max(_BATCH_CELLS // columns, _MIN_BATCH), len(x)), 1)
     _find_in_batches(table.words, x, out, np.empty(batch * columns, np.int32), batch)
 
@@ -76,56 +76,93 @@ def _find_in_batches(
 
 @inline
 def _search(words: Any, x: Any, features: int, first: int, rows: int, intervals: Any) -> None:
-    """Fill `intervals[rows, columns]`."""
-    columns, size = words[at.COLUMNS], float_words(x)
-    for column in range(columns):
+    """Fill `intervals[columns, rows]`."""
+    for column in range(words[at.COLUMNS]):
         record = at.HEADER_SIZE + column * at.COLUMN_SIZE
-        feature, depth = words[record + at.FEATURE], words[record + at.DEPTH]
-        root, nan = words[record + at.SEARCH + size - 1], words[record + at.NAN_INTERVAL]
-        for row in range(rows):
-            value = x[(first + row) * features + feature]
-            below, level = count_below(words, root, value), 0
-            for _ in range(depth - 1):
-                level = level * FANOUT + 1
-                below = below * FANOUT + count_below(words, root + (level + below) * FANOUT * size, value)
-            intervals[row * columns + column] = nan + (value == value) + below
+        cell, depth = first * features + words[record + at.FEATURE], words[record + at.DEPTH]
+        root, nan = words[record + at.SEARCH + float_words(x) - 1], words[record + at.NAN_INTERVAL]
+        # The usual depths are spelt out, so that their loops unroll.
+        if rows == 1:
+            intervals[column] = nan + _interval(words, root, depth, x, cell)
+        elif depth == 1:
+            for row in range(rows):
+                intervals[column * rows + row] = nan + _interval(words, root, 1, x, cell + row * features)
+        elif depth == 2:
+            for row in range(rows):
+                intervals[column * rows + row] = nan + _interval(words, root, 2, x, cell + row * features)
+        else:
+            for row in range(rows):
+                intervals[column * rows + row] = nan + _interval(words, root, depth, x, cell + row * features)
+
+
+@inline
+def _interval(words: Any, root: int, depth: int, x: Any, cell: int) -> int:
+    """0 for NaN, and otherwise one more than the number of cuts below `x[cell]`."""
+    value = x[cell]
+    below, level = count_below(words, root, value), 0
+    while depth > 1:
+        level, depth = level * FANOUT + 1, depth - 1
+        below = below * FANOUT + count_below(words, root + (level + below) * FANOUT * float_words(x), value)
+    return below + (value == value)
 
 
 @inline
 def _and_masks(words: Any, intervals: Any, first: int, rows: int, out: Any) -> None:
-    trees, columns, width = words[at.TREES], words[at.COLUMNS], words[at.WIDTH]
-    block = words[at.BODY] + 0
+    trees, width = words[at.TREES], words[at.WIDTH]
+    block = words[at.BODY]
     for tree in range(0, trees, MASK_BITS // width):
         start, stop = words[block + at.FIRST_COLUMN], words[block + at.STOP_COLUMN]
         lookup = words[block + at.LOOKUP]
-        for row in range(rows):
-            masks = all_leaves()
+        for row in range(0, rows - 3, 4):  # four rows share each step's overhead
+            a = b = c = d = all_leaves()
             for listed in range(start, stop):
-                masks = narrow(masks, words, words[lookup + intervals[row * columns + words[listed]]])
-            store_leaves(masks, width, out, (first + row) * trees + tree, trees - tree)
+                cell = words[listed] * rows + row
+                a = narrow(a, words, words[lookup + intervals[cell]])
+                b = narrow(b, words, words[lookup + intervals[cell + 1]])
+                c = narrow(c, words, words[lookup + intervals[cell + 2]])
+                d = narrow(d, words, words[lookup + intervals[cell + 3]])
+            for ahead in range(4):
+                store_leaves(a, width, out, (first + row + ahead) * trees + tree, trees - tree)
+                a, b, c = b, c, d
+        for row in range(rows & ~3, rows):
+            a = all_leaves()
+            for listed in range(start, stop):
+                a = narrow(a, words, words[lookup + intervals[words[listed] * rows + row]])
+            store_leaves(a, width, out, (first + row) * trees + tree, trees - tree)
         block += at.BLOCK_SIZE
 
 
 @inline
 def _walk(words: Any, intervals: Any, first: int, rows: int, out: Any) -> None:
-    trees, columns = words[at.TREES], words[at.COLUMNS]
+    """Take all rows down a tree a level at a time, so that no row waits on a load or a branch."""
+    trees = words[at.TREES]
+    pending = words[at.COLUMNS] * rows  # past the intervals: a (row, node) pair for each row not at a leaf
     for tree in range(trees):
+        root = words[words[at.BODY] + tree]
         for row in range(rows):
-            node = words[words[at.BODY] + tree]
-            while node >= 0:
-                node = _child(words, node, intervals[row * columns + words[node + at.COLUMN]])
-            out[(first + row) * trees + tree] = ~node
+            intervals[pending + 2 * row], intervals[pending + 2 * row + 1] = row, root
+            out[(first + row) * trees + tree] = 0
+        stop = pending + 2 * rows * (root >= 0)
+        while stop > pending:
+            kept = pending
+            for pair in range(pending, stop, 2):
+                row, node = intervals[pair], intervals[pair + 1]
+                node = _child(words, node, intervals[words[node + at.COLUMN] * rows + row])
+                intervals[kept], intervals[kept + 1] = row, node
+                out[(first + row) * trees + tree] = ~node
+                kept += 2 * (node >= 0)
+            stop = kept
 
 
 @inline
 def _child(words: Any, node: int, interval: int) -> int:
-    first = words[node + at.FIRST_CUT] + 0
+    """The right child if an odd number of the node's cuts lie below the interval, else the left."""
+    first = words[node + at.FIRST_CUT]
     cut, count = first, words[node + at.STOP_CUT] - first
     while count > 1:
         half = count >> 1
         cut += half * (words[cut + half - 1] < interval)
         count -= half
     odd = (cut - first + (words[cut] < interval)) & 1
-    return words[
-        node + at.LEFT + (odd | (words[node + at.NAN_RIGHT] & (interval == words[node + at.NAN_AT])))
-    ]
+    nan_right = words[node + at.NAN_RIGHT] & (interval == words[node + at.NAN_AT])
+    return words[node + at.LEFT + (odd | nan_right)]

@@ -6,7 +6,7 @@ across all columns: NaN first, then from low values to high. A search tree finds
 For each interval and tree there is a mask, with a bit for each leaf that a value in that interval
 can still reach. The AND of a row's masks, one a column, leaves the bit of the leaf that it falls in
 (after QuickScorer, Lucchese et al. 2015). Trees go in *blocks*, whose masks fill one vector. A block
-stores masks only where its own trees cut, about one vector a split, so it stays in the first cache.
+stores masks only where its own trees cut, about one vector a split, so it stays in cache.
 
 Trees too large for a mask are stored as nodes instead, and walked.
 """
@@ -37,7 +37,7 @@ Ints = NDArray[np.int64]
 
 
 class LeafTable(NamedTuple):
-    """A compiled forest. It is one array because each array passed to a kernel slows the call."""
+    """A compiled forest, not for storing. One array, since each that a kernel is passed slows the call."""
 
     words: NDArray[np.int32]
 

@@ -13,11 +13,11 @@ from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, register_model
 
 FANOUT = 16  # cuts compared at once
-MASK_BITS = 512  # masks combined at once: a cache line
+MASK_BITS = 1024  # masks combined at once: two cache lines measured faster than one or four
 MASK_WIDTHS = (8, 16, 32, 64)
 
 _I32 = ir.IntType(32)
-_LINE = ir.VectorType(ir.IntType(64), MASK_BITS // 64)
+_VECTOR = ir.VectorType(ir.IntType(64), MASK_BITS // 64)
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
 
@@ -27,7 +27,7 @@ class _Masks(types.Type):
 
 
 _MASKS = _Masks("leaf_masks")
-register_model(_Masks)(lambda manager, kind: models.PrimitiveModel(manager, kind, _LINE))
+register_model(_Masks)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
 def _address(builder: Any, base: Any, index: Any, vector: Any) -> Any:
@@ -78,7 +78,7 @@ def count_below(_: Any, words: Any, at: Any, value: Any) -> Any:
 @intrinsic
 def all_leaves(_: Any) -> Any:
     """Masks in which every leaf is reachable."""
-    return _MASKS(), lambda *_: _LINE([-1] * _LINE.count)
+    return _MASKS(), lambda *_: _VECTOR([-1] * _VECTOR.count)
 
 
 @intrinsic
@@ -86,7 +86,7 @@ def narrow(_: Any, masks: Any, words: Any, at: Any) -> Any:
     """The leaves that are in `masks` and also in the masks at `words[at]`."""
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.and_(args[0], builder.load(_address(builder, args[1], args[2], _LINE), align=4))
+        return builder.and_(args[0], builder.load(_address(builder, args[1], args[2], _VECTOR), align=4))
 
     return _MASKS(masks, words, types.intp), build
 
@@ -95,11 +95,11 @@ def narrow(_: Any, masks: Any, words: Any, at: Any) -> Any:
 def store_leaves(_: Any, masks: Any, width: Any, out: Any, at: Any, count: Any) -> Any:
     """Write the lowest set bit of each of the first `count` masks, of `width` bits, from `out[at]` on."""
 
-    def store(builder: Any, bits: int, line: Any, base: Any, index: Any, wanted: Any) -> None:
+    def store(builder: Any, bits: int, vector: Any, base: Any, index: Any, wanted: Any) -> None:
         lanes, item = MASK_BITS // bits, ir.IntType(out.dtype.bitwidth)
         split, result = ir.VectorType(ir.IntType(bits), lanes), ir.VectorType(item, lanes)
         found = _call(
-            builder, f"llvm.cttz.v{lanes}i{bits}", split, builder.bitcast(line, split), cgutils.true_bit
+            builder, f"llvm.cttz.v{lanes}i{bits}", split, builder.bitcast(vector, split), cgutils.true_bit
         )
         if bits != item.width:
             found = (builder.trunc if bits > item.width else builder.zext)(found, result)
