@@ -162,4 +162,5 @@ def _below(values: NDArray[np.int32], stop: int) -> bool:
 
 def _divides(bounds: NDArray[np.int64], total: int) -> bool:
     """Whether the bounds divide `total` items into runs, none of them empty."""
-    return len(bounds) > 0 and bounds[0] == 0 and bounds[-1] == total and (bounds[1:] > bounds[:-1]).all()
+    spans = len(bounds) > 0 and bounds[0] == 0 and bounds[-1] == total
+    return bool(spans and (bounds[1:] > bounds[:-1]).all())

@@ -37,10 +37,10 @@ def leaves(table: LeafTable, x: Floats, threads: int | None = None) -> Leaves:
     if x.ndim != 2 or x.shape[1] != features:
         raise GbdtlrError(f"The trees take rows of {features} features, but the input has shape {x.shape}.")
     out = np.empty((len(x), trees), np.min_scalar_type(most_leaves - 1))
-    dtype = np.float32 if x.dtype == np.float32 else np.float64
+    dtype: type[np.floating[Any]] = np.float32 if x.dtype == np.float32 else np.float64
 
     def work(start: int, stop: int) -> None:
-        rows = np.ascontiguousarray(x[start:stop], dtype)
+        rows: Floats = np.ascontiguousarray(x[start:stop], dtype)
         rows.flags.writeable = False  # so that read-only input does not compile a second kernel
         find_leaves(table, rows, out[start:stop])
 
