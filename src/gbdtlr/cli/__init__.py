@@ -1,1 +1,56 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import logging
+import os
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from gbdtlr.cli import demo, evaluate, predict, train, update
+from gbdtlr.runtime.errors import GbdtlrError, printable
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (demo.demo, train.train, predict.predict, evaluate.evaluate, update.update):
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"gbdtlr {version('gbdtlr')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """GBDT+LR click prediction: a raw log in, a calibrated model out."""
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # BLAS is not used, and its threads slow the start
+    logger = logging.getLogger("gbdtlr")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files go
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="gbdtlr")
+    except (GbdtlrError, OSError) as fault:
+        _fail(str(fault))
+    except MemoryError:
+        _fail("There is not enough memory. Try fewer --threads.")
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    sys.exit(1)

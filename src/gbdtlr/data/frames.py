@@ -26,7 +26,7 @@ class Frame:
 
     @classmethod
     def open(cls, source: Any, request: Request) -> "Frame":
-        table = _table(source, request)
+        table = as_table(source, request)
         if not table.num_rows:
             raise GbdtlrError(f"{_SOURCE} has no rows.")
         return cls(table, Names(table.column_names, _SOURCE), request.block_rows)
@@ -57,7 +57,8 @@ class Frame:
         return Batch(table, lambda row: f"row {self.first_row + row + 1}")
 
 
-def _table(source: Any, request: Request) -> pa.Table:
+def as_table(source: Any, request: Request) -> pa.Table:
+    """Any table in memory, as Arrow."""
     if isinstance(source, pa.Table):
         return source
     if isinstance(source, pa.RecordBatch):

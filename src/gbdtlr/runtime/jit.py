@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import hashlib
+import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
@@ -19,11 +20,18 @@ def _source_digest(package: str) -> str:
     """A digest of every file whose kernels the given package's kernels can call."""
     root = Path(__file__).parents[1]
     own = package.removeprefix("gbdtlr.")
-    folders = ("runtime", "features", "trees", "linear", own) if own == "model" else ("runtime", own)
+    folders = (
+        ("runtime", "features", "trees", "linear", own) if own in ("model", "training") else ("runtime", own)
+    )
     sources = (path.read_bytes() for folder in folders for path in sorted((root / folder).glob("*.py")))
     return hashlib.sha256(
         b"".join(text for text in sources if b"numba" in text or b"@kernel" in text)
     ).hexdigest()
+
+
+@functools.cache
+def _announce() -> None:
+    logging.getLogger("gbdtlr").info("Compiling kernels for this machine. Later runs skip this.")
 
 
 class _Cache(FunctionCache):
@@ -31,6 +39,12 @@ class _Cache(FunctionCache):
 
     def _index_key(self, sig: object, codegen: object) -> object:
         return super()._index_key(sig, codegen), _source_digest(self._py_func.__module__.rpartition(".")[0])
+
+    def load_overload(self, sig: object, target_context: object) -> object:
+        found = super().load_overload(sig, target_context)
+        if found is None:
+            _announce()
+        return found
 
     def save_overload(self, sig: object, data: object) -> None:
         with contextlib.suppress(OSError):  # a full disk costs a later compile, not this run
@@ -51,3 +65,8 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """A small helper for kernels, folded into each caller."""
     return cast(Callable[P, R], numba.njit(nogil=True, error_model="numpy", forceinline=True)(function))
+
+
+def bound(compiled: Callable[P, R], *args: P.args, **_: P.kwargs) -> Callable[P, R]:
+    """A kernel fixed to the types of these arguments. It skips dispatch, and so checks no types."""
+    return cast(Any, compiled).compile(tuple(map(numba.typeof, args)))

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 _QUOTA_FILES = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))
-_PREFIX = "gbdtlr"
+THREAD_PREFIX = "gbdtlr"
 
 
 @functools.cache
@@ -29,7 +29,7 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 @functools.cache
 def pool(threads: int) -> ThreadPoolExecutor:
     """The process's pool of that many threads."""
-    return ThreadPoolExecutor(threads, thread_name_prefix=_PREFIX)
+    return ThreadPoolExecutor(threads, thread_name_prefix=THREAD_PREFIX)
 
 
 if hasattr(os, "register_at_fork"):
@@ -45,5 +45,5 @@ def over_ranges(work: Callable[[int, int], object], rows: int, step: int, thread
     starts = range(0, rows, step)
     stops = [min(start + step, rows) for start in starts]
     threads = threads or usable_cores()
-    inline = rows <= step or threads == 1 or threading.current_thread().name.startswith(_PREFIX)
+    inline = rows <= step or threads == 1 or threading.current_thread().name.startswith(THREAD_PREFIX)
     list((map if inline else pool(threads).map)(work, starts, stops))

@@ -18,7 +18,7 @@ from gbdtlr.runtime.errors import GbdtlrError
 MAX_FEATURES = 2**22
 MAX_CUTS = 2**27
 
-_DTYPES: dict[str, type[np.generic]] = {
+DTYPES: dict[str, type[np.generic]] = {
     "base_score": np.float64,
     "tree_output": np.int32,
     "leaf_offsets": np.int64,
@@ -31,6 +31,7 @@ _DTYPES: dict[str, type[np.generic]] = {
     "cut_offsets": np.int64,
     "cuts": np.float64,
 }
+_NODE_FIELDS = ("feature", "gain", "left", "right", "missing_left")
 
 
 def offsets(counts: ArrayLike) -> NDArray[np.int64]:
@@ -63,14 +64,14 @@ class Forest:
     @classmethod
     def of(cls, n_features: int, **arrays: ArrayLike) -> Self:
         """A forest from array-likes, each cast to its field's type."""
-        cast: dict[str, Any] = {name: np.array(arrays[name], dtype) for name, dtype in _DTYPES.items()}
+        cast: dict[str, Any] = {name: np.array(arrays[name], dtype) for name, dtype in DTYPES.items()}
         return cls(int(n_features), **cast)
 
     @classmethod
     def empty(cls, n_features: int) -> Self:
         """No trees, and a score of zero."""
         zeros = {"base_score": [0], "leaf_offsets": [0], "cut_offsets": [0]}
-        return cls.of(n_features, **{name: zeros.get(name, []) for name in _DTYPES})
+        return cls.of(n_features, **{name: zeros.get(name, []) for name in DTYPES})
 
     @classmethod
     def concatenate(cls, forests: Sequence["Forest"]) -> Self:
@@ -78,13 +79,28 @@ class Forest:
         if len({(forest.n_features, len(forest.base_score)) for forest in forests}) != 1:
             raise GbdtlrError("Joining forests takes one or more, with the same features and outputs.")
         joined = {"base_score": np.sum([forest.base_score for forest in forests], axis=0)}
-        for name in _DTYPES.keys() - joined.keys():
+        for name in DTYPES.keys() - joined.keys():
             parts = [getattr(forest, name) for forest in forests]
             if name.endswith("_offsets"):
                 joined[name] = offsets(np.concatenate([np.diff(part) for part in parts]))
             else:
                 joined[name] = np.concatenate(parts)
         return cls.of(forests[0].n_features, **joined)
+
+    def between(self, first: int, stop: int) -> Self:
+        """The trees from `first` up to `stop`."""
+        nodes = slice(*self.node_offsets[[first, stop]])
+        leaves, cuts = self.leaf_offsets[first : stop + 1], self.cut_offsets[nodes.start : nodes.stop + 1]
+        return self.of(
+            self.n_features,
+            base_score=self.base_score,
+            tree_output=self.tree_output[first:stop],
+            leaf_offsets=leaves - leaves[0],
+            leaf_values=self.leaf_values[leaves[0] : leaves[-1]],
+            cut_offsets=cuts - cuts[0],
+            cuts=self.cuts[cuts[0] : cuts[-1]],
+            **{name: getattr(self, name)[nodes] for name in _NODE_FIELDS},
+        )
 
     @property
     def n_trees(self) -> int:
@@ -116,13 +132,13 @@ class Forest:
 
     def validate(self) -> None:
         """Raise unless these are well-formed trees, which kernels can read without checking bounds."""
-        for name, dtype in _DTYPES.items():
+        for name, dtype in DTYPES.items():
             array = getattr(self, name)
             _require(isinstance(array, np.ndarray) and array.dtype == dtype and array.ndim == 1, name)
         _require(type(self.n_features) is int and 0 <= self.n_features <= MAX_FEATURES, "n_features")
         _require(_divides(self.leaf_offsets, len(self.leaf_values)), "leaf_offsets")
         nodes = len(self.leaf_values) - self.n_trees
-        for name in ("feature", "gain", "left", "right", "missing_left"):
+        for name in _NODE_FIELDS:
             _require(len(getattr(self, name)) == nodes, name)
         for name in ("base_score", "leaf_values", "gain"):
             _require(np.isfinite(getattr(self, name)).all(), name)

@@ -1,0 +1,36 @@
+"""`gbdtlr demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from gbdtlr.cli import options as shared
+from gbdtlr.cli.train import train
+
+
+def demo(
+    rows: Annotated[int, Option(min=1000, metavar="N", help="Rows in the ten days of training.")] = 200_000,
+    folder: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Where to write.")] = Path(
+        "gbdtlr-demo"
+    ),
+    threads: shared.Threads = None,
+    as_json: shared.Json = False,
+) -> None:
+    """Train on a synthetic click log, and test on its next day."""
+    from gbdtlr.cli.terminal import note
+    from gbdtlr.data.synthetic import write_synthetic
+
+    folder.mkdir(parents=True, exist_ok=True)
+    days, next_day, model = (str(folder / name) for name in ("days.csv", "next-day.csv", "demo.gbdtlr"))
+    (note if as_json else print)(
+        f"Generating a synthetic log of {rows:,} rows, shaped like Avazu's. Its clicks are not real."
+    )
+    write_synthetic(days, rows)
+    write_synthetic(next_day, rows // 10, days=1, first_day=10, population=rows)
+    if not as_json:
+        print(
+            f"$ gbdtlr train {days} --label click --time hour --id id --test {next_day} -o {model}\n",
+            flush=True,
+        )
+    train([days], "click", model, time="hour", id="id", test=[next_day], threads=threads, as_json=as_json)

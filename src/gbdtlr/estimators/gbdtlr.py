@@ -1,0 +1,218 @@
+"""GBDT+LR behind scikit-learn's conventions."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+
+from gbdtlr.api import train
+from gbdtlr.data.frames import as_table
+from gbdtlr.data.request import ReadOptions, Request
+from gbdtlr.features.schema import Task
+from gbdtlr.runtime.arrays import Doubles
+
+_LABEL, _WEIGHT = "gbdtlr label", "gbdtlr weight"
+_TINY = 60  # rows
+
+
+class _GBDTLR(BaseEstimator):
+    _task: ClassVar[Task]
+
+    def __init__(
+        self,
+        *,
+        preset: str = "default",
+        n_estimators: int | None = None,
+        num_leaves: int | None = None,
+        max_depth: int | None = None,
+        learning_rate: float | None = None,
+        min_child_samples: int | None = None,
+        subsample: float | None = None,
+        colsample_bytree: float | None = None,
+        C: float | None = None,
+        lightgbm: Mapping[str, Any] | None = None,
+        categorical: Sequence[str | int] | None = None,
+        time: str | int | None = None,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.preset = preset
+        self.n_estimators = n_estimators
+        self.num_leaves = num_leaves
+        self.max_depth = max_depth
+        self.learning_rate = learning_rate
+        self.min_child_samples = min_child_samples
+        self.subsample = subsample
+        self.colsample_bytree = colsample_bytree
+        self.C = C
+        self.lightgbm = lightgbm
+        self.categorical = categorical
+        self.time = time
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    @property
+    def _threads(self) -> int | None:
+        return self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
+
+    def _learn(self, table: pa.Table, label: Any, sample_weight: Any, *, anew: bool) -> Self:
+        check_consistent_length(range(len(table)), label)
+        names = table.column_names
+        weight = _check_sample_weight(sample_weight, label, dtype=np.float64, ensure_non_negative=True)
+        table = table.append_column(_LABEL, pa.array(label, pa.float64()))
+        if len(table) < _TINY:
+            table, weight = _canonical(table, weight)
+        table = table.append_column(_WEIGHT, pa.array(weight))
+        if not anew:
+            self.model_ = self.model_.update(table, force=True, threads=self._threads)
+            return self
+
+        def name(column: str | int) -> str:
+            return column if isinstance(column, str) else names[column]
+
+        seed = self.random_state
+        self.model_ = train(
+            table,
+            _LABEL,
+            weight=_WEIGHT,
+            task=self._task,
+            keep=names,  # a caller's features are never dropped or refused
+            categorical=list(map(name, () if self.categorical is None else self.categorical)),
+            time=None if self.time is None else name(self.time),
+            preset=self.preset,
+            trees=self.n_estimators,
+            leaves=self.num_leaves,
+            depth=self.max_depth,
+            learning_rate=self.learning_rate,
+            min_leaf_size=self.min_child_samples,
+            subsample=self.subsample,
+            feature_fraction=self.colsample_bytree,
+            C=self.C,
+            lightgbm=self.lightgbm or {},
+            seed=(seed if isinstance(seed, numbers.Integral) else check_random_state(seed).randint(2**30))
+            % 2**30,
+            threads=self._threads,
+        )
+        return self
+
+    def _table(self, X: Any, *, reset: bool) -> pa.Table:
+        """X as a table. Named columns are matched by name, and others by position."""
+        framed = hasattr(X, "columns")
+        if not framed:
+            X = check_array(X if hasattr(X, "shape") else _unmixed(X), dtype=None, ensure_all_finite=False)
+            if X.dtype == object and any(isinstance(cell, dict | list | set) for cell in X.flat):
+                raise TypeError("Each cell of the argument must be a string or a number.")
+        table = as_table(X, Request(ReadOptions()))
+        named = framed and all(isinstance(name, str) for name in getattr(X, "column_names", X.columns))
+        if reset:
+            self.n_features_in_ = table.num_columns
+            vars(self).pop("feature_names_in_", None)
+            if named:
+                self.feature_names_in_ = np.array(table.column_names, object)
+        if named and hasattr(self, "feature_names_in_"):
+            return table
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return table.rename_columns(
+            list(getattr(self, "feature_names_in_", [f"x{at}" for at in range(table.num_columns)]))
+        )
+
+    def _predict(self, X: Any) -> Doubles:
+        check_is_fitted(self)
+        return self.model_.predict(self._table(X, reset=False), threads=self._threads)
+
+
+class GBDTLRClassifier(ClassifierMixin, _GBDTLR):
+    """Binary classification of raw columns: numbers, text and ids, with missing values.
+
+    A parameter left as None is chosen from the data. `categorical` and `time` take names or positions,
+    `lightgbm` takes further LightGBM parameters, and `n_jobs=None` uses every core. After fitting,
+    `model_` is a `gbdtlr.Model`, which can be saved and served.
+    """
+
+    _task = "classification"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._fit(X, y, None, sample_weight, anew=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """The first call fits. Later ones keep the trees, and update the history and the weights."""
+        return self._fit(X, y, classes, sample_weight, anew=not self.__sklearn_is_fitted__())
+
+    def _fit(self, X: Any, y: Any, classes: Any, sample_weight: Any, *, anew: bool) -> Self:
+        table, y = self._table(X, reset=anew), _target(y, None)
+        check_classification_targets(y)
+        if (kind := type_of_target(y if classes is None else classes)) != "binary":
+            raise ValueError(f"Only binary classification is supported. The type of the target is {kind}.")
+        if anew:
+            self.classes_ = np.unique(y if classes is None else classes)
+        if not np.isin(y, self.classes_).all():
+            raise ValueError(f"y holds a class other than {self.classes_.tolist()}.")
+        return self._learn(table, (y == self.classes_[-1]).astype(float), sample_weight, anew=anew)
+
+    def predict_proba(self, X: Any) -> Doubles:
+        positive = self._predict(X)
+        return np.column_stack([1 - positive, positive])
+
+    def decision_function(self, X: Any) -> Doubles:
+        """The log odds of the second class."""
+        positive = self._predict(X)
+        return np.log(positive / (1 - positive))
+
+    def predict(self, X: Any) -> Any:
+        likelier = self._predict(X) > 0.5
+        return self.classes_[likelier.astype(int)]
+
+
+class GBDTLRRegressor(RegressorMixin, _GBDTLR):
+    """The pipeline of `GBDTLRClassifier`, with the same parameters, on squared error."""
+
+    _task = "regression"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        return self._learn(self._table(X, reset=True), _target(y, np.float64), sample_weight, anew=True)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """The first call fits. Later ones keep the trees, and update the history and the weights."""
+        anew = not self.__sklearn_is_fitted__()
+        return self._learn(self._table(X, reset=anew), _target(y, np.float64), sample_weight, anew=anew)
+
+    def predict(self, X: Any) -> Doubles:
+        return self._predict(X)
+
+
+def _target(y: Any, dtype: Any) -> Any:
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    return check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=dtype, input_name="y")
+
+
+def _unmixed(X: Any) -> Any:
+    """Nested lists as objects, since NumPy would round long ids that stand beside floats."""
+    return np.array(X, object) if isinstance(X, list | tuple) else X
+
+
+def _canonical(table: pa.Table, weight: Doubles) -> tuple[pa.Table, Doubles]:
+    """Rows sorted, with copies merged. On a handful of rows, the luck of their order would show in the model."""
+    rows = np.flatnonzero(weight)
+    texts = [repr(row) for row in table.take(rows).to_pylist()]
+    _, first, copy = np.unique(texts, return_index=True, return_inverse=True)
+    return table.take(rows[first]), np.bincount(copy, weight[rows])

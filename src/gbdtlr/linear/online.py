@@ -1,0 +1,69 @@
+"""Learning weights one row at a time, each at its own rate.
+
+A weight is a Gaussian belief, `[mean, variance]`. A row moves each of its weights in proportion to
+that variance, and then shrinks it: assumed-density filtering, as in Graepel et al. 2010. The prior
+variance plays the part of the L2 penalty, so one pass comes close to the batch solution.
+"""
+
+import numpy as np
+
+from gbdtlr.runtime.arrays import Doubles, Slots
+from gbdtlr.runtime.jit import inline, kernel
+
+
+def forget(beliefs: Doubles, priors: Doubles | float, share: float) -> None:
+    """Let the world have drifted: each variance regains a share of its way back to the prior."""
+    beliefs[:, 1] += -np.expm1(-share) * (priors - beliefs[:, 1])
+
+
+@kernel
+def believe(beliefs: Doubles, slots: Slots) -> Doubles:
+    """[2, rows]: the sum of each row's means, and of its variances."""
+    out = np.empty((2, len(slots)))
+    for row in range(len(slots)):
+        out[0, row], out[1, row] = _sums(beliefs, slots, row)
+    return out
+
+
+@kernel
+def learn(
+    beliefs: Doubles, slots: Slots, offsets: Doubles, label: Doubles, weight: Doubles, logistic: bool
+) -> None:
+    """Update `beliefs[columns, 2]` from each row of `slots[rows, fields]` in turn."""
+    for row in range(len(slots)):
+        margin, doubt = _sums(beliefs, slots, row)
+        margin += offsets[row]
+        if logistic:
+            pull, curvature = _logistic_step(margin, doubt, label[row], weight[row])
+        else:
+            curvature = weight[row]
+            pull = curvature * (label[row] - margin) / (1 + doubt * curvature)
+        narrowing = curvature / (1 + doubt * curvature)
+        for field in range(slots.shape[1]):
+            slot = slots[row, field]
+            mean, variance = beliefs[slot, 0], beliefs[slot, 1]
+            beliefs[slot, 0] = mean + variance * pull
+            beliefs[slot, 1] = variance - variance * variance * narrowing
+
+
+@inline
+def _sums(beliefs: Doubles, slots: Slots, row: int) -> tuple[float, float]:
+    margin, doubt = 0.0, 0.0
+    for field in range(slots.shape[1]):
+        margin += beliefs[slots[row, field], 0]
+        doubt += beliefs[slots[row, field], 1]
+    return margin, doubt
+
+
+@inline
+def _logistic_step(margin: float, doubt: float, label: float, weight: float) -> tuple[float, float]:
+    """The margin's move over its variance, and the curvature. One Newton step does, unless it is long."""
+    pull, curvature = 0.0, 0.0
+    for _ in range(16):
+        mean = 1 / (1 + np.exp(-margin - doubt * pull))
+        curvature = weight * mean * (1 - mean)
+        step = (weight * (label - mean) - pull) / (1 + doubt * curvature)
+        if abs(step) * doubt <= 1:
+            return pull + step, curvature
+        pull += np.sign(step) / doubt
+    return pull, curvature

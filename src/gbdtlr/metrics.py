@@ -1,0 +1,193 @@
+"""Metrics, from tallies that merge, so that a log of any size takes bounded memory."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from gbdtlr.runtime.arrays import Doubles
+from gbdtlr.runtime.errors import GbdtlrError
+
+MODELS = ("GBDT+LR", "LR alone", "trees alone", "average")
+_EXACT_SCORES = 1 << 18
+_LOGIT_STEP = 2.0**-12  # past that many distinct scores, log odds are rounded to this
+_Z = 1.96
+
+
+class Figures(msgspec.Struct, frozen=True, omit_defaults=True):
+    """How one model did. A figure that does not apply, or that the rows cannot give, is None."""
+
+    log_loss: float | None = None
+    ne: float | None = None
+    ne_interval: tuple[float, float] | None = None  # 95%
+    auc: float | None = None
+    calibration: float | None = None
+    rmse: float | None = None
+    rmse_interval: tuple[float, float] | None = None
+    mae: float | None = None
+    r2: float | None = None
+
+
+class Confusion(msgspec.Struct, frozen=True):
+    """A row is called a click where its probability is at least the threshold."""
+
+    threshold: float
+    confusion_matrix: tuple[tuple[float, float], tuple[float, float]]  # [actual][called], weighted
+    precision: float
+    recall: float
+    f1: float
+    accuracy: float
+
+    @classmethod
+    def of(cls, threshold: float, tn: float, fp: float, fn: float, tp: float) -> "Confusion":
+        shares = ((tp, tp + fp), (tp, tp + fn), (2 * tp, 2 * tp + fp + fn), (tp + tn, tp + tn + fp + fn))
+        return cls(
+            threshold, ((tn, fp), (fn, tp)), *(part / whole if whole else 0.0 for part, whole in shares)
+        )
+
+
+class Evaluation(msgspec.Struct, frozen=True):
+    """The figures of each of `MODELS` on some rows, and how those rows were chosen."""
+
+    rows: int
+    method: str
+    models: dict[str, Figures]
+    confusion: Confusion | None
+
+    @property
+    def figures(self) -> Figures:
+        return self.models[MODELS[0]]
+
+    def as_dict(self) -> dict[str, Any]:
+        """Plain data, with GBDT+LR's own figures at the top level."""
+        own = msgspec.to_builtins(self.figures) | msgspec.to_builtins(self.confusion or {})
+        undefined = dict.fromkeys(("auc", "calibration") if self.confusion else ("r2",))
+        models = msgspec.to_builtins(self.models)
+        return {"rows": self.rows, **undefined, **own, "method": self.method, "models": models}
+
+
+class Ranking(NamedTuple):
+    """Distinct scores, rising, with the weight of the clicks and of the other rows at each."""
+
+    scores: Doubles
+    clicks: Doubles
+    others: Doubles
+
+    @classmethod
+    def of(cls, scores: Doubles, clicks: Doubles, others: Doubles) -> "Ranking":
+        distinct, at = np.unique(scores, return_inverse=True)
+        if len(distinct) > _EXACT_SCORES:
+            logits = np.rint(np.log(distinct / (1 - distinct)) / _LOGIT_STEP) * _LOGIT_STEP
+            distinct, merged = np.unique(1 / (1 + np.exp(-logits)), return_inverse=True)
+            at = merged[at]
+        return cls(
+            distinct, *(np.bincount(at, part, len(distinct)).astype(float) for part in (clicks, others))
+        )
+
+    def auc(self) -> float | None:
+        pairs = self.clicks.sum() * self.others.sum()
+        return (
+            float(np.sum(self.clicks * (np.cumsum(self.others) - self.others / 2)) / pairs) if pairs else None
+        )
+
+
+@dataclass(frozen=True)
+class Yardstick:
+    """What predictions are measured against."""
+
+    clicks: bool  # else amounts
+    average: float  # of the training labels
+    threshold: float
+
+    @property
+    def entropy(self) -> float:
+        return -(self.average * math.log(self.average) + (1 - self.average) * math.log1p(-self.average))
+
+    def losses(self, label: Doubles, predicted: Doubles) -> Doubles:
+        """Each row's log loss, or squared error."""
+        return (
+            -np.log(np.where(label > 0, predicted, 1 - predicted))
+            if self.clicks
+            else np.square(label - predicted)
+        )
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Sums over rows, for each of `MODELS`. Tallies of separate rows add."""
+
+    yardstick: Yardstick
+    rows: int
+    totals: Doubles  # of w, w^2, w y, and then tn, fp, fn, tp
+    sums: Doubles  # [models, 5]: of w loss, w^2 loss, w^2 loss^2, w prediction, w |error|
+    rankings: Sequence[Ranking]  # [models], for clicks
+
+    @classmethod
+    def of(cls, yardstick: Yardstick, label: Doubles, weight: Doubles, predictions: Doubles) -> "Tally":
+        """`predictions` is [rows, 3]: every model but the average."""
+        columns = [*predictions.T, np.full(len(label), yardstick.average)]
+        clicks, sums = weight * label, []
+        for predicted in columns:
+            loss = weight * yardstick.losses(label, predicted)
+            parts = (loss, weight * loss, loss * loss, weight * predicted, weight * np.abs(label - predicted))
+            sums.append([part.sum() for part in parts])
+        cells = np.bincount(2 * (label > 0) + (columns[0] >= yardstick.threshold), weight, 4)
+        totals = np.array([weight.sum(), np.square(weight).sum(), clicks.sum(), *cells])
+        rankings = [Ranking.of(scores, clicks, weight - clicks) for scores in columns if yardstick.clicks]
+        return cls(yardstick, len(label), totals, np.array(sums), rankings)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        pairs = zip(self.rankings, other.rankings, strict=True)
+        rankings = [Ranking.of(*map(np.concatenate, zip(*pair, strict=True))) for pair in pairs]
+        return Tally(
+            self.yardstick,
+            self.rows + other.rows,
+            self.totals + other.totals,
+            self.sums + other.sums,
+            rankings,
+        )
+
+    def means(self) -> tuple[float, float, float]:
+        """The mean label, GBDT+LR's mean prediction, and the number of equal rows that the weights are worth."""
+        weight, squares, labels = self.totals[:3].tolist()
+        return labels / weight, float(self.sums[0, 3]) / weight, weight * weight / squares
+
+    def evaluation(self, method: str) -> Evaluation:
+        if not self.totals[0]:
+            raise GbdtlrError(
+                "The log has no rows with a weight above zero." if self.rows else "The log has no rows."
+            )
+        confusion = (
+            Confusion.of(self.yardstick.threshold, *self.totals[3:].tolist())
+            if self.yardstick.clicks
+            else None
+        )
+        return Evaluation(
+            self.rows, method, {name: self._figures(at) for at, name in enumerate(MODELS)}, confusion
+        )
+
+    def _figures(self, model: int) -> Figures:
+        weight, squares, labels = self.totals[:3].tolist()
+        losses, crossed, squared, predicted, errors = self.sums[model].tolist()
+        loss = losses / weight
+        margin = _Z * math.sqrt(max(squared - 2 * loss * crossed + loss * loss * squares, 0)) / weight
+        low, high = max(loss - margin, 0.0), loss + margin
+        if self.yardstick.clicks:
+            entropy = self.yardstick.entropy
+            return Figures(
+                log_loss=loss,
+                ne=loss / entropy,
+                ne_interval=(low / entropy, high / entropy),
+                auc=self.rankings[model].auc(),
+                calibration=predicted / labels if labels else None,
+            )
+        variance = float(self.sums[-1, 0]) / weight - (labels / weight - self.yardstick.average) ** 2
+        return Figures(
+            rmse=math.sqrt(loss),
+            rmse_interval=(math.sqrt(low), math.sqrt(high)),
+            mae=errors / weight,
+            r2=1 - loss / variance if variance > 0 else None,
+        )

@@ -1,0 +1,136 @@
+"""Writing a log's predictions as CSV or Parquet, a block at a time."""
+
+import contextlib
+import gzip
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gbdtlr.data.arrays import from_numpy, from_texts, text_view
+from gbdtlr.data.log import Block, Log
+from gbdtlr.features.cells import as_text
+from gbdtlr.features.rows import Reading
+from gbdtlr.model.logs import Gaps, total
+from gbdtlr.model.model import Fitted
+from gbdtlr.runtime.errors import GbdtlrError
+from gbdtlr.runtime.executor import Executor, results
+
+# Negative numbers and base64 may start with a sign, but can hold no call or reference to another program.
+_FORMULA = r"^([=@]|[+-].*[^A-Za-z0-9+/=_.-])"
+_PLAIN = np.ones(256, bool)
+_PLAIN[list(b'",\t\r\n=@+-')] = False
+
+
+@dataclass(frozen=True)
+class Written:
+    gaps: Gaps
+    escaped: int  # ids that a spreadsheet would have run as formulas
+
+    def __add__(self, other: "Written") -> "Written":
+        return Written(self.gaps + other.gaps, self.escaped + other.escaped)
+
+
+class Form(NamedTuple):
+    """How the predictions are laid out."""
+
+    id: str | None
+    label: str
+    separator: str | None  # None for Parquet
+    zipped: bool
+
+    @classmethod
+    def of(cls, file_name: str, row_id: str | None, label: str) -> "Form":
+        name = file_name.lower().removesuffix(".gz")
+        separator = None if name.endswith((".parquet", ".pq")) else "\t" if name.endswith(".tsv") else ","
+        return cls(row_id, label, separator, file_name.lower().endswith(".gz"))
+
+    @property
+    def names(self) -> list[str]:
+        return [self.id, self.label] if self.id else [self.label]
+
+
+def write_predictions(
+    model: Fitted, log: Log, executor: Executor, stream: BinaryIO, file_name: str, row_id: str | None = None
+) -> Written:
+    """The row id, where the log has one, then the prediction under the label's name."""
+    row_id = log.require(row_id) if row_id else model.schema.id
+    reading = Reading.of(log, model.schema, labelled=False, optional=[row_id])
+    form = Form.of(file_name, row_id if row_id in reading.names else None, model.schema.label)
+    with _writer(stream, form) as write:
+
+        def parts() -> Iterator[Written]:
+            for part, written in results(
+                executor, executor.read(log.shares(), _predict, model, reading, form)
+            ):
+                if written.gaps.rows:
+                    write(part)
+                    yield written
+
+        return total(parts())
+
+
+def _predict(block: Block, model: Fitted, reading: Reading, form: Form) -> tuple[Any, Written]:
+    batch = reading.batch(block)
+    scored = model.score(reading.rows(batch), threads=1)
+    columns, escaped = [from_numpy(scored.predictions[:, 0])], 0
+    if form.id:
+        columns.insert(0, pc.ascii_trim_whitespace(as_text(batch.table[form.id], form.id)))
+    gaps = Gaps.of(model.schema, scored)
+    if form.separator is None:
+        if form.id and pa.types.is_integer(batch.table[form.id].type):
+            columns[0] = batch.table[form.id]
+        return pa.RecordBatch.from_arrays(columns, names=form.names), Written(gaps, 0)
+    if form.id:
+        columns[0], escaped = _cells(columns[0])
+    return _lines([column.cast(pa.string()) for column in columns], form), Written(gaps, escaped)
+
+
+def _cells(texts: pa.Array) -> tuple[pa.Array, int]:
+    """Texts as CSV cells, quoted only where they must be; and how many were formulas."""
+    offsets, data = text_view(texts)
+    if _PLAIN[data[offsets[0] :]].all():
+        return texts, 0
+    formulas = pc.match_substring_regex(texts, f"(?s){_FORMULA}")
+    texts = pc.if_else(formulas, pc.replace_substring_regex(texts, r"(?s)^(.*)$", r"'\1"), texts)
+    texts = pc.replace_substring(texts, '"', '""')
+    return pc.replace_substring_regex(texts, r'(?s)^(.*[",\t\r\n].*)$', r'"\1"'), formulas.true_count
+
+
+def _lines(columns: list[pa.Array], form: Form) -> bytes:
+    separator, newline, nothing = from_texts([form.separator, "\n", ""])
+    cells = [part for column in columns for part in (column, separator)]
+    lines = pc.binary_join_element_wise(*cells[:-1], newline, nothing, null_handling="replace")
+    text = text_view(lines)[1].tobytes()
+    return gzip.compress(text, 1, mtime=0) if form.zipped else text  # gzip members can be laid end to end
+
+
+@contextlib.contextmanager
+def _writer(stream: BinaryIO, form: Form) -> Iterator[Any]:
+    """A function that writes one part. Nothing is written before the first."""
+    with contextlib.ExitStack() as stack:
+        parquet: Any = None
+        started = False
+
+        def write(part: Any) -> None:
+            nonlocal parquet, started
+            if form.separator is None:
+                import pyarrow.parquet as pq
+
+                parquet = parquet or stack.enter_context(pq.ParquetWriter(stream, part.schema))
+                try:
+                    parquet.write_batch(part.cast(parquet.schema))
+                except pa.ArrowInvalid:
+                    raise GbdtlrError(
+                        "The input files hold their ids in different types. Write a CSV."
+                    ) from None
+                return
+            if not started:
+                stream.write(_lines([_cells(from_texts([name]))[0] for name in form.names], form))
+                started = True
+            stream.write(part)
+
+        yield write

@@ -1,0 +1,144 @@
+"""The parts of a model. All are plain data, which the model file stores field by field."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from gbdtlr.features.history import Past
+from gbdtlr.features.rows import Rows
+from gbdtlr.linear.batch import Convergence
+from gbdtlr.metrics import Evaluation, Yardstick
+from gbdtlr.runtime.arrays import Doubles, Ints, Records, Singles
+from gbdtlr.runtime.losses import Loss
+from gbdtlr.trees.forest import Forest
+
+
+class Objective(msgspec.Struct, frozen=True):
+    """How a log's labels and weights become those that are learned from, and margins become predictions."""
+
+    loss: Loss
+    average: float  # of the labels, as the log has them
+    spread: float = 1.0  # amounts are learned as (label - average) / spread
+    weight_scale: float = 1.0  # makes a weight of one carry one row's worth of evidence
+    negatives_kept: float = 1.0
+
+    @property
+    def clicks(self) -> bool:
+        return self.loss is Loss.LOG
+
+    @property
+    def base(self) -> float:
+        """The margin of the average label."""
+        return math.log(self.average / (1 - self.average)) if self.clicks else 0.0
+
+    @property
+    def link(self) -> tuple[float, float]:
+        """(a, b): a prediction is the loss's mean at `a + b * margin`."""
+        return (math.log(self.negatives_kept), 1.0) if self.clicks else (self.average, self.spread)
+
+    def predictions(self, margins: Doubles) -> Doubles:
+        return self.loss.mean(self.link[0] + self.link[1] * margins)
+
+    def targets(self, rows: Rows) -> tuple[Doubles, Doubles]:
+        label = rows.label if self.clicks else (rows.label - self.average) / self.spread
+        return label, rows.weight * self.weight_scale
+
+    def past(self, total: float) -> Past:
+        if not self.clicks:
+            return Past(total, 0.0, 4.0, 0.0, 0.0)
+        return Past(total, self.average, 1 / (self.average * (1 - self.average)), self.base, math.pi / 8)
+
+    def yardstick(self, threshold: float | None = None) -> Yardstick:
+        """The default threshold is the click rate: a row is called a click if it is likelier than most."""
+        average = float(self.predictions(np.array(self.base)))
+        return Yardstick(self.clicks, average, average if threshold is None else threshold)
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """How a row becomes fields for the linear layer and features for the trees."""
+
+    binnings: Records  # BINNING
+    fields: Records  # FIELD
+    features: Records  # FEATURE
+    drift: float  # how much of a weight's certainty one more row takes away
+
+    @property
+    def priors(self) -> Doubles:
+        return self.fields["prior"].astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """What has been learned of each key."""
+
+    entries: Records  # ENTRY
+    codes: Ints  # [fields]: how many keys each has admitted
+    total: float  # the scaled weight of the rows learned from
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """The forests, and the regression on their leaves and on the fields' margin.
+
+    A row's log odds are `base + intercept + slope * margin`, plus the mean over the forests of the
+    sum of its leaves' weights. The trees were boosted from `base + start * margin`.
+    """
+
+    forest: Forest  # all the forests, end to end
+    bounds: Ints  # [forests + 1]: each one's trees
+    means: Doubles  # [leaves]: their weights
+    variances: Doubles  # [leaves]
+    support: Singles  # [leaves]: the share of the training rows in each
+    prior: float  # the variance of a leaf's weight before any row is seen
+    intercept: float
+    slope: float
+    start: float
+
+    @property
+    def forests(self) -> int:
+        return len(self.bounds) - 1
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    """A sample of the hashes of the rows learned from, to recognise a log that comes again."""
+
+    hashes: Ints  # the smallest distinct ones, rising
+    counts: Ints
+    digests: Ints  # one for each of the latest logs
+
+
+class Curve(msgspec.Struct, frozen=True):
+    """The forests' mean loss, as a share of the average label's, by the number of trees in each."""
+
+    trees: list[int]
+    training: list[float]
+    held_out: list[float]
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """What training found. Scoring needs none of it."""
+
+    rows: int
+    preset: str
+    dropped: dict[str, str]  # column -> why
+    notes: list[str]
+    names: dict[str, dict[int, str]]  # column -> key -> text, for common values only
+    gains: list[float]  # of the crosses, which are the last fields, as shares of the loss
+    curve: Curve
+    convergence: Convergence
+    unseen: list[float]  # for each category, the share of the validation rows whose value was new
+    validation: Evaluation | None
+    updates: int = 0
+
+
+class Scored(NamedTuple):
+    """Rows beside their predictions."""
+
+    rows: Rows
+    predictions: Doubles  # [rows, 3]: GBDT+LR, LR alone, trees alone
+    unseen: Ints  # [categories]: the rows whose value the model did not know

@@ -1,0 +1,50 @@
+"""Writing a file so that a crash leaves the earlier one whole."""
+
+import contextlib
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from gbdtlr.runtime.errors import GbdtlrError, quoted
+
+
+def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
+    """Refuse, before any work is done, an output that cannot be written or that is also an input."""
+    target, name = Path(path), quoted(path, 300)
+    if target.is_dir():
+        raise GbdtlrError(f"The output {name} is a folder. Give a file name.")
+    if not target.resolve().parent.is_dir():
+        raise GbdtlrError(f"Cannot write {name}: its folder does not exist.")
+    for other in map(Path, inputs):
+        if target.resolve() == other.resolve() or (
+            target.exists() and other.exists() and target.samefile(other)
+        ):
+            raise GbdtlrError(f"The output {name} is also an input or another output. Choose another name.")
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A stream whose contents replace the file only once the block has ended without an error."""
+    check_output(path)
+    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device cannot be replaced
+        with Path(path).open("wb") as stream:
+            yield stream
+        return
+    target = Path(path).resolve()
+    partial = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as stream:
+            if target.exists():
+                shutil.copymode(target, partial)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(target)
+    except OSError as fault:
+        raise GbdtlrError(f"Cannot write {quoted(path, 300)}: {fault.strerror or fault}.") from fault
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()

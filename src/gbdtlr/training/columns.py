@@ -1,0 +1,151 @@
+"""Giving each column its role: first from the log's first rows, then from a sample of all of it."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from gbdtlr.data.log import Log, ReadOptions, Share, open_log
+from gbdtlr.data.times import ORDER, infer_time_format
+from gbdtlr.features.cells import read_column
+from gbdtlr.features.inference import infer_column, lost_digits
+from gbdtlr.features.labels import negative_class, spelling
+from gbdtlr.features.rows import Rows
+from gbdtlr.features.schema import Clock, Column, Schema
+from gbdtlr.runtime.errors import GbdtlrError, quoted
+from gbdtlr.training.leaks import refuse_leak
+from gbdtlr.training.options import Options
+
+_HEAD_ROWS = 50_000
+_HEAD_CELLS = 2_000_000
+_ENOUGH_ROWS = 100  # to take distinct values for ids
+# A clock says something of later rows only once the log has gone round it.
+_PERIODS: dict[Clock, int] = {"hour of day": 23 * 3600, "weekday": 7 * 86400}
+
+
+class Roles(NamedTuple):
+    schema: Schema
+    dropped: dict[str, str]  # column -> why
+    notes: list[str]
+    kept: frozenset[str]  # the user has named these as inputs
+
+
+def open_training_log(source: object, options: Options, read: ReadOptions) -> Log:
+    roles = [name for name in (options.label, options.time, options.id, options.weight) if name]
+    known = [*roles, *options.categorical, *options.numeric, *options.ignore]
+    texts = [name for name in (options.id, options.time) if name]
+    return open_log(source, read, known=known, verbatim=[*texts, *options.categorical, *options.ignore])
+
+
+def first_roles(log: Log, options: Options) -> tuple[Roles, list[str]]:
+    """The roles that the user gave, with every other column an input; and the columns to look at."""
+    label, time, row_id, weight = (
+        log.require(name) if name is not None else None
+        for name in (options.label, options.time, options.id, options.weight)
+    )
+    categorical, numeric, ignored, kept = (
+        list(dict.fromkeys(map(log.require, names)))
+        for names in (options.categorical, options.numeric, options.ignore, options.keep)
+    )
+    special = [name for name in (label, time, row_id, weight) if name]
+    for name, count in Counter([*special, *categorical, *numeric, *ignored]).items():
+        if count > 1:
+            raise GbdtlrError(f"Column {quoted(name)} was given two roles. Choose one.")
+    inputs = [name for name in log.columns if name not in special and name not in ignored]
+    columns = tuple(Column(name, name in numeric, name in categorical) for name in inputs)
+    schema = Schema(columns, log.columns, label or "", options.task, time=time, id=row_id, weight=weight)
+    return Roles(schema, dict.fromkeys(ignored, "ignored"), [], frozenset(kept)), [*inputs, *special]
+
+
+def infer_roles(shares: list[Share], roles: Roles, names: list[str], options: Options) -> Roles:
+    """Type the inputs, the labels and the times from the first rows."""
+    head, schema = _head(shares, names), roles.schema
+    columns = [c if c.role else infer_column(head[c.name], c.name) for c in schema.columns]
+    changes: dict[str, object] = {}
+    if options.positive is not None:
+        positive = spelling(options.positive)
+        changes |= {
+            "positive": positive,
+            "negative": negative_class(head[schema.label], schema.label, positive),
+        }
+    if schema.time:
+        changes["time_format"] = options.time_format or infer_time_format(head[schema.time], schema.time)
+        if changes["time_format"] != ORDER:
+            columns += [Column(f"{schema.time} ({clock})", True, True, clock) for clock in _PERIODS]
+    dropped = dict(roles.dropped)
+    for column in [column for column in columns if not column.clock and column.name not in roles.kept]:
+        if _counts_rows(head[column.name], column):
+            dropped[column.name] = "it counts the rows"
+    notes = []
+    if rounded := [name for name in names if name not in dropped and lost_digits(head[name], name)]:
+        notes.append(
+            f"These columns have lost digits, as long ids do in a spreadsheet or as floats, so distinct ids may"
+            f" have merged: {', '.join(map(quoted, rounded))}. Export them as text."
+        )
+    return _narrowed(
+        roles._replace(schema=msgspec.structs.replace(schema, **changes), notes=notes), columns, dropped
+    )
+
+
+def screen(roles: Roles, sample: Rows, whole: bool, span: float) -> Roles:
+    """Drop what cannot help, and refuse what gives the label away. `whole`: the sample is the whole log."""
+    keys, numbers = iter(sample.keys.T), iter(sample.numbers.T)
+    columns, dropped = [], dict(roles.dropped)
+    for column in roles.schema.columns:
+        key, number = next(keys) if column.category else None, next(numbers) if column.number else None
+        values = key if key is not None else number
+        assert values is not None
+        distinct = len(np.unique(values))
+        if column.clock:
+            if span < _PERIODS[column.clock] or distinct == 1:
+                dropped[column.name] = "it has one value" if distinct == 1 else "the log is too short"
+        elif column.name not in roles.kept:
+            if distinct == 1 and whole:
+                dropped[column.name] = "it has one value"
+            elif column.category and distinct == sample.size >= _ENOUGH_ROWS:
+                column = Column(column.name, column.number, category=False)
+                if not column.number:
+                    dropped[column.name] = "no value repeats"
+            else:
+                refuse_leak(column.name, values, number, sample.label, roles.schema.task)
+        columns.append(column)
+    return _narrowed(roles, columns, dropped)
+
+
+def _narrowed(roles: Roles, columns: list[Column], dropped: dict[str, str]) -> Roles:
+    """Without the dropped columns. One that tells rows apart and is called id becomes the row id."""
+    schema = msgspec.structs.replace(roles.schema, columns=tuple(c for c in columns if c.name not in dropped))
+    if not schema.columns:
+        why = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(dropped.items())[:5])
+        raise GbdtlrError(f"The log has no column to learn from{f' ({why})' if why else ''}.")
+    for name, reason in list(dropped.items()):
+        if not schema.id and name.lower() == "id" and reason in ("no value repeats", "it counts the rows"):
+            schema = msgspec.structs.replace(schema, id=name)
+            del dropped[name]
+    return roles._replace(schema=schema, dropped=dropped)
+
+
+def _head(shares: list[Share], names: list[str]) -> dict[str, pa.Array]:
+    """The same first rows however the log is cut into files and blocks, while their types agree."""
+    wanted = min(_HEAD_ROWS, max(_HEAD_CELLS // len(names), 1000))
+    tables: list[pa.RecordBatch] = []
+    for block in (block for share in shares for block in share.blocks()):
+        table = block.read(names).table
+        if tables and table.schema != tables[0].schema:
+            break
+        tables += [table[:wanted]] if len(table) else []
+        wanted -= len(table)
+        if wanted <= 0:
+            break
+    if not tables:
+        raise GbdtlrError("The log has no rows.")
+    head = tables[0] if len(tables) == 1 else pa.concat_batches(tables)
+    return dict(zip(names, head.columns, strict=True))
+
+
+def _counts_rows(values: pa.Array, column: Column) -> bool:
+    if not (column.number and column.category) or len(values) < _ENOUGH_ROWS:
+        return False
+    return bool((np.diff(read_column(values[:2000], column.name, key=False, number=True).numbers) == 1).all())

@@ -1,0 +1,206 @@
+"""The regression on the leaves: fitted in batch on the trees' sample, then online on every other row.
+
+A row teaches only the forest that left it out, so leaf weights are learned out of fold.
+"""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gbdtlr.linear.batch import Convergence, Problem, solve
+from gbdtlr.linear.design import Design
+from gbdtlr.linear.online import believe, forget, learn
+from gbdtlr.model.parts import Head, Layout, Objective, Scored
+from gbdtlr.runtime.arrays import Doubles, Flags, Ints, Singles, Slots
+from gbdtlr.runtime.executor import Executor, Task, ahead
+from gbdtlr.training.forests import Drawn
+from gbdtlr.training.history import Block
+from gbdtlr.training.options import Recipe
+from gbdtlr.trees.forest import Forest, offsets
+from gbdtlr.trees.leaves import LeafTable, compile_forest, find_leaves, leaves
+
+_BATCH_CELLS = 3_000_000  # rows times trees
+_FIRST_PRIOR = 3e-4
+_SCALE_PRIOR = 0.1  # the variance of the intercept, and of the two scales about their starting values
+_FIXED, _FREE = 1e-12, 1e8
+_ROUNDS = 4
+_CHUNK = 2048  # rows whose features stay in cache until the trees have read them
+
+
+class Lesson(NamedTuple):
+    """What the head is to do with one block."""
+
+    block: Task[Block]
+    forest: int  # whose weights learn
+    skipped: Ints  # rows that were in the batch fit
+    judges: Sequence[int]  # the forests that score the block before it is learned from, if any
+
+
+class _Leaves(NamedTuple):
+    slots: Slots  # [rows, trees]: leaves, numbered across all the forests
+    margins: Doubles
+    label: Doubles
+    weight: Doubles
+
+
+def batch_rows(drawn: Drawn, forests: list[Forest], held_from: int, recipe: Recipe) -> Flags:
+    """Which rows of the sample the batch fit takes."""
+    step = 1 if recipe.classic else len(drawn.label) * forests[0].n_trees // _BATCH_CELLS + 1
+    return (drawn.block < held_from) & (np.arange(len(drawn.label)) % step == 0)
+
+
+def fit_head(
+    forests: list[Forest],
+    drawn: Drawn,
+    fold: Ints,
+    support: Singles,
+    objective: Objective,
+    recipe: Recipe,
+    threads: int,
+) -> tuple[Head, Convergence]:
+    """`fold` is each drawn row's forest. Leaf weights are shrunk toward the trees' own values, rescaled."""
+    whole, rows = Forest.concatenate(forests), len(drawn.label)
+    bounds, count = offsets([forest.n_trees for forest in forests]), len(whole.leaf_values)
+    # Three dense columns come first, and a last column that is held at zero pads the smaller forests.
+    slots = np.full((rows, np.diff(bounds).max()), 3 + count, np.uint32)
+    for at, forest in enumerate(forests):
+        own = np.flatnonzero(fold == at)
+        found = leaves(compile_forest(forest), drawn.x[own], threads)
+        slots[own, : forest.n_trees] = found + (3 + whole.leaf_offsets[bounds[at] : bounds[at + 1]]).astype(
+            np.uint32
+        )
+    values = np.concatenate([np.zeros(3), whole.leaf_values, [0]])
+    trees = Design(np.zeros((rows, 0)), slots, len(values), threads).times(values)
+    design = Design(np.column_stack([np.ones(rows), drawn.margins, trees]), slots, len(values), threads)
+    centre = np.zeros(len(values))
+    if recipe.classic:
+        priors = [_FREE, _FIXED, _FIXED, recipe.C, _FIXED]
+    else:
+        centre[1:3] = recipe.start if whole.n_trees else 1, 1
+        priors = [
+            *[_SCALE_PRIOR] * 3,
+            _FIXED if "leaf-weights" in recipe.without else recipe.C or _FIRST_PRIOR,
+            _FIXED,
+        ]
+    learned = (np.arange(5) == 3) & (recipe.C is None and not recipe.without & {"evidence", "leaf-weights"})
+    groups = np.array([0, 1, 2, *[3] * count, 4])
+    problem = Problem(
+        design, drawn.label, drawn.weight, objective.base, objective.loss, centre, groups, learned
+    )
+    means, variances, found_priors, convergence = solve(
+        problem,
+        np.array(priors),
+        evidence_rounds=_ROUNDS * learned.any(),
+        tolerance=1e-10 if recipe.classic else 1e-6,
+    )
+    intercept, slope, scale = means[:3].tolist()
+    weights = means[3:-1] + scale * whole.leaf_values
+    head = Head(
+        whole,
+        bounds,
+        weights,
+        variances[3:-1],
+        support,
+        float(found_priors[3]),
+        intercept,
+        slope,
+        recipe.start,
+    )
+    return head, convergence
+
+
+class HeadPass:
+    """Learns leaf weights online from blocks, in turn. Their leaves are found in parallel."""
+
+    def __init__(self, head: Head, layout: Layout, objective: Objective, executor: Executor) -> None:
+        self._head, self._layout, self._objective, self._executor = head, layout, objective, executor
+        self._beliefs = np.column_stack([head.means, head.variances])
+
+    def run(self, lessons: Iterable[Lesson]) -> Iterator[Scored | None]:
+        """For each lesson, its block's scores if it has judges."""
+        executor, head, layout, objective = self._executor, self._head, self._layout, self._objective
+        tables = [executor.submit(_compiled, head.forest, *pair) for pair in pairwise(head.bounds.tolist())]
+        terms = objective.base + head.intercept, head.slope, head.start
+
+        def start(lesson: Lesson) -> tuple[Lesson, dict[int, Task[_Leaves]]]:
+            needed = dict.fromkeys([lesson.forest, *lesson.judges])
+            return lesson, {
+                at: executor.submit(_find, lesson.block, lesson.skipped, tables[at], layout, objective)
+                for at in needed
+            }
+
+        for lesson, found in ahead(executor, map(start, lessons)):
+            judges = [found[at] for at in lesson.judges]
+            scored = (
+                executor.fetch(
+                    _judge, lesson.block, self._beliefs, head.forest.leaf_values, terms, objective, *judges
+                )
+                if judges
+                else None
+            )
+            self._beliefs = executor.fetch(
+                _learn, found[lesson.forest], self._beliefs, terms, objective.clicks, head.prior, layout.drift
+            )
+            yield scored
+
+    def head(self) -> Head:
+        return dataclasses.replace(
+            self._head, means=self._beliefs[:, 0].copy(), variances=self._beliefs[:, 1].copy()
+        )
+
+
+def _compiled(forest: Forest, first: int, stop: int) -> tuple[LeafTable, Slots]:
+    return compile_forest(forest.between(first, stop)), forest.leaf_offsets[first:stop].astype(np.uint32)
+
+
+def _find(
+    block: Block, skipped: Ints, compiled: tuple[LeafTable, Slots], layout: Layout, objective: Objective
+) -> _Leaves:
+    table, firsts = compiled
+    chosen = np.delete(np.arange(block.rows.size), skipped)
+    slots, margins = np.empty((len(chosen), len(firsts)), np.uint32), np.empty(len(chosen))
+    for start in range(0, len(chosen), _CHUNK):
+        part = slice(start, start + _CHUNK)
+        x, margins[part] = block.features(layout, chosen[part])
+        find_leaves(table, x, slots[part])
+        slots[part] += firsts
+    label, weight = objective.targets(block.rows)
+    return _Leaves(slots, margins, label[chosen], weight[chosen])
+
+
+def _judge(
+    block: Block,
+    beliefs: Doubles,
+    values: Doubles,
+    terms: tuple[float, float, float],
+    objective: Objective,
+    *found: _Leaves,
+) -> Scored:
+    (intercept, slope, start), margins = terms, found[0].margins
+    both = np.column_stack([beliefs[:, 0], values])
+    ours, trees = np.mean([believe(both, part.slots) for part in found], axis=0)
+    logits = [
+        intercept + slope * margins + ours,
+        objective.base + margins,
+        objective.base + start * margins + trees,
+    ]
+    return Scored(
+        block.rows, objective.predictions(np.column_stack(logits)), block.unseen(block.rows.keys.shape[1])
+    )
+
+
+def _learn(
+    found: _Leaves,
+    beliefs: Doubles,
+    terms: tuple[float, float, float],
+    clicks: bool,
+    prior: float,
+    drift: float,
+) -> Doubles:
+    beliefs = beliefs.copy()
+    forget(beliefs, prior, drift * len(found.label))
+    learn(beliefs, found.slots, terms[0] + terms[1] * found.margins, found.label, found.weight, clicks)
+    return beliefs

@@ -1,0 +1,161 @@
+"""Choosing, on a sample, the fields of the linear layer, their penalties and the trees' features."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from gbdtlr.features.crosses import Atoms, Cross, CrossSearch
+from gbdtlr.features.fields import BINNING, atom_values, make_fields, quantile_binning
+from gbdtlr.features.history import CODE, DOUBT, FEATURE, MARGIN, NUMBER, RATE, SHARE, moderated
+from gbdtlr.features.rows import Rows
+from gbdtlr.features.schema import Schema
+from gbdtlr.features.table import Coded, encode
+from gbdtlr.linear.batch import Problem, solve
+from gbdtlr.linear.design import Design
+from gbdtlr.linear.online import believe, forget, learn
+from gbdtlr.model.parts import Layout, Objective
+from gbdtlr.runtime.arrays import Doubles, Ints, Records
+from gbdtlr.training.options import Recipe
+
+_COARSE, _FINE = 8, 32  # bins: the first are crossed, and the two together smooth a number's effect
+_FEW_VALUES = 8  # the trees need no history for a field this small
+_NATIVE_VALUES = 32  # the trees split a category this small by its values
+_FIRST_PRIOR = 0.05
+_INTERCEPT_PRIOR = 0.1
+_ROUNDS = 6
+_BLOCKS = 32
+_SEARCH_WORK = 80_000_000  # pairs times rows
+_DRIFTS = (0.01, 0.1, 0.4, 1.5)  # the certainty lost over the whole log
+
+
+class Plan(NamedTuple):
+    layout: Layout
+    objective: Objective
+    gains: list[float]
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The linear layer on the sample, with some set of fields."""
+
+    coded: Coded
+    priors: Doubles
+    label: Doubles
+    weight: Doubles
+    objective: Objective
+
+    @property
+    def edges(self) -> Ints:
+        return np.arange(_BLOCKS + 1) * len(self.label) // _BLOCKS
+
+    def replay(self, drift: float) -> Doubles:
+        """Each row's log odds, from the blocks before its own."""
+        priors, past = self.priors[self.coded.fields], self.objective.past(0.0)
+        beliefs = np.column_stack([np.zeros(len(priors)), priors])
+        margins = np.full(len(self.label), past.base)
+        for rows in (slice(*pair) for pair in pairwise(self.edges)):
+            margin, doubt = believe(beliefs, self.coded.slots[rows])
+            forget(beliefs, priors, drift / _BLOCKS)
+            learn(
+                beliefs,
+                self.coded.slots[rows],
+                margins[rows],
+                self.label[rows],
+                self.weight[rows],
+                self.objective.clicks,
+            )
+            margins[rows] += moderated.py_func(margin, doubt, past.base, past.caution)  # type: ignore[attr-defined]
+        return margins
+
+    def loss(self, drift: float) -> float:
+        late = slice(len(self.label) // 4, None)
+        return float(np.sum((self.weight * self.objective.loss.losses(self.label, self.replay(drift)))[late]))
+
+
+def plan(schema: Schema, objective: Objective, sample: Rows, rows: int, recipe: Recipe, threads: int) -> Plan:
+    """`sample` is in order, and is drawn from a log of `rows` rows."""
+    binnings, columns = _binnings(schema, sample)
+    atoms: list[Atoms] = [(), *((atom,) for atom in range(len(schema.categories) + len(binnings)))]
+
+    def fit(priors: Doubles) -> tuple[_Trial, Doubles]:
+        coded = encode(binnings, make_fields(atoms, priors), sample.keys, sample.numbers)
+        label, weight = objective.targets(sample)
+        design = Design(np.zeros((sample.size, 0)), coded.slots, len(coded.keys), threads)
+        learned = (np.arange(len(priors)) > 0) & ("evidence" not in recipe.without) & (recipe.C is None)
+        groups = coded.fields.astype(np.int64)
+        problem = Problem(
+            design, label, weight, objective.base, objective.loss, np.zeros(design.width), groups, learned
+        )
+        solution = solve(problem, priors, evidence_rounds=_ROUNDS if learned.any() else 1, tolerance=None)
+        strength = np.bincount(groups, design.transposed(weight) * np.square(solution.means))
+        return _Trial(coded, solution.priors, label, weight, objective), strength
+
+    if not recipe.classic:
+        objective = _rescaled(objective, sample, np.full(sample.size, objective.base))
+    trial, strength = fit(np.array([_INTERCEPT_PRIOR, *[recipe.C or _FIRST_PRIOR] * (len(atoms) - 1)]))
+    crosses: list[Cross] = []
+    if recipe.crosses:
+        margins = trial.replay(_DRIFTS[0])
+        objective = objective if objective.clicks else _rescaled(objective, sample, margins)
+        most = int(np.sqrt(2 * _SEARCH_WORK / sample.size))
+        chosen = sorted(sorted(columns, key=lambda atom: -strength[atom + 1])[:most])
+        values = atom_values(binnings, sample.keys, sample.numbers)[:, chosen]
+        search = CrossSearch(
+            values, trial.edges, *objective.targets(sample), margins, objective.loss, threads
+        )
+        crosses = search.run([columns[atom] for atom in chosen], recipe.crosses, recipe.least_gain)
+        atoms += [tuple(chosen[atom] for atom in cross.atoms) for cross in crosses]
+        trial, _ = fit(np.array([*trial.priors, *(recipe.C or cross.variance for cross in crosses)]))
+    drift = min(_DRIFTS, key=trial.loss) if schema.time and "drift" not in recipe.without else _DRIFTS[0]
+    features = _features(schema, atoms, np.bincount(trial.coded.fields), recipe)
+    layout = Layout(binnings, make_fields(atoms, trial.priors), features, drift / rows)
+    return Plan(layout, objective, [cross.gain for cross in crosses])
+
+
+def _rescaled(objective: Objective, sample: Rows, margins: Doubles) -> Objective:
+    """Scale the weights so that the residuals are as noisy as the loss takes them to be.
+
+    Without this, weights of 100 would count as 100 times the evidence, and penalties would vanish.
+    """
+    if objective.clicks and (sample.weight == 1).all():
+        return objective
+    residual, curvature = objective.loss.slopes(objective.targets(sample)[0], sample.weight, margins)
+    late = slice(sample.size // 2 if np.ptp(margins) else 0, None)
+    expected, found = curvature[late].sum(), np.square(residual[late]).sum()
+    scale = expected / max(found, 0.01 * np.square(curvature[late]).sum())
+    return msgspec.structs.replace(objective, weight_scale=float(scale))
+
+
+def _binnings(schema: Schema, sample: Rows) -> tuple[Records, dict[int, int]]:
+    """The binnings, and for each atom that may be crossed, the column that it comes from."""
+    position = {column.name: at for at, column in enumerate(schema.columns)}
+    columns = {atom: position[column.name] for atom, column in enumerate(schema.categories)}
+    binnings = []
+    for number, (column, values) in enumerate(zip(schema.numbers, sample.numbers.T, strict=True)):
+        ordered = np.sort(values[~np.isnan(values)])
+        distinct = np.count_nonzero(ordered[1:] > ordered[:-1]) + 1
+        if distinct > 1.5 * _COARSE or not column.category:
+            columns[len(schema.categories) + len(binnings)] = position[column.name]
+            binnings.append(quantile_binning(number, ordered, _COARSE))
+        if distinct > 1.5 * (_FINE if column.category else _COARSE):
+            binnings.append(quantile_binning(number, ordered, _FINE))
+    return np.array(binnings, BINNING), columns
+
+
+def _features(schema: Schema, atoms: list[Atoms], sizes: Ints, recipe: Recipe) -> Records:
+    features = [(NUMBER, number) for number in range(len(schema.numbers))]
+    if "margin" not in recipe.without:
+        features += [(MARGIN, 0), (DOUBT, 0)]
+    categories = dict(enumerate(schema.categories, 1))
+    if "history" not in recipe.without:
+        wide = [
+            f for f in range(len(atoms)) if sizes[f] > _FEW_VALUES and (f in categories or len(atoms[f]) > 1)
+        ]
+        features += [(kind, field) for kind in (RATE, SHARE) for field in wide]
+    for field, column in categories.items():
+        if not column.number and (recipe.classic or sizes[field] <= _NATIVE_VALUES):
+            features.append((CODE, field))
+    return np.array(features, FEATURE)
