@@ -10,6 +10,8 @@ import numpy as np
 from gbdtlr.runtime.arrays import Doubles, Slots
 from gbdtlr.runtime.jit import inline, kernel
 
+_LONGEST_STEP = 4.0  # in log odds, for a heavy row that comes as a surprise
+
 
 def forget(beliefs: Doubles, priors: Doubles | float, share: float) -> None:
     """Let the world have drifted: each variance regains a share of its way back to the prior."""
@@ -34,11 +36,10 @@ def learn(
         margin, doubt = _sums(beliefs, slots, row)
         margin += offsets[row]
         if logistic:
-            pull, curvature = _logistic_step(margin, doubt, label[row], weight[row])
+            pull, narrowing = _logistic_step(margin, doubt, label[row], weight[row])
         else:
-            curvature = weight[row]
-            pull = curvature * (label[row] - margin) / (1 + doubt * curvature)
-        narrowing = curvature / (1 + doubt * curvature)
+            narrowing = weight[row] / (1 + doubt * weight[row])
+            pull = narrowing * (label[row] - margin)
         for field in range(slots.shape[1]):
             slot = slots[row, field]
             mean, variance = beliefs[slot, 0], beliefs[slot, 1]
@@ -57,13 +58,11 @@ def _sums(beliefs: Doubles, slots: Slots, row: int) -> tuple[float, float]:
 
 @inline
 def _logistic_step(margin: float, doubt: float, label: float, weight: float) -> tuple[float, float]:
-    """The margin's move over its variance, and the curvature. One Newton step does, unless it is long."""
-    pull, curvature = 0.0, 0.0
-    for _ in range(16):
-        mean = 1 / (1 + np.exp(-margin - doubt * pull))
-        curvature = weight * mean * (1 - mean)
-        step = (weight * (label - mean) - pull) / (1 + doubt * curvature)
-        if abs(step) * doubt <= 1:
-            return pull + step, curvature
-        pull += np.sign(step) / doubt
-    return pull, curvature
+    """The slope and curvature of the row's log likelihood, averaged over the doubt in its margin."""
+    flattening = 1 / np.sqrt(1 + np.pi / 8 * doubt)
+    mean = 1 / (1 + np.exp(-flattening * margin))
+    curvature = flattening * flattening * mean * (1 - mean)
+    rows = weight / (
+        1 + doubt * max(weight - 1, 0) * curvature
+    )  # each copy of a row teaches less than the last
+    return flattening * (label - mean) * min(rows, max(1, _LONGEST_STEP / doubt)), rows * curvature

@@ -1,21 +1,28 @@
 """Growing cross-fitted forests with LightGBM. Each leaves one fold out, and all stop together."""
 
+import contextlib
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbdtlr.runtime.arrays import Doubles, Flags, Ints, Singles
 from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion
-from gbdtlr.runtime.threads import over_ranges
 from gbdtlr.trees.forest import Forest
 from gbdtlr.trees.from_lightgbm import from_lightgbm
 
 _CHECK_EVERY = 5
 _PATIENCE = 3  # checks
 _LEAST_GAIN = 1e-4  # of the loss, for more trees to count as better
+_ONE_AT_A_TIME = threading.Lock()
 _OWN = "gbdtlr sets it itself"
+# With bundled or sparse features, LightGBM 4.7 can corrupt memory when it trains on a subset of a data set.
+_FIXED = dict.fromkeys(("enable_bundle", "is_enable_sparse", "feature_pre_filter", "force_row_wise"), False)
+_FIXED |= {"deterministic": True, "force_col_wise": True}
 _REFUSED = {
+    **dict.fromkeys(_FIXED, _OWN),
     **dict.fromkeys(("objective", "metric", "boosting", "num_class", "linear_tree", "sigmoid"), _OWN),
     **dict.fromkeys(("categorical_feature", "early_stopping_round", "boost_from_average"), _OWN),
     **dict.fromkeys(("is_unbalance", "scale_pos_weight"), "it would bend the probabilities; see --weight"),
@@ -65,10 +72,11 @@ def grow(
     """Forests of up to `trees` trees each. Their leaf values add to `sample.start`."""
     import lightgbm
 
-    fixed = {"deterministic": True, "force_col_wise": True, "feature_pre_filter": False, "verbosity": -1}
-    params = {**fixed, **params, "num_threads": threads}
-    weight = None if (sample.weight == 1).all() else sample.weight
-    try:
+    params = {"verbosity": -1, **params, **_FIXED, "num_threads": threads}
+    judges = [(sample.fold == fold) & sample.judges & stop_early for fold in range(forests)]
+
+    def data_sets() -> list[tuple[Any, Any]]:
+        weight = None if (sample.weight == 1).all() else sample.weight
         whole = lightgbm.Dataset(
             sample.x,
             sample.label,
@@ -77,57 +85,58 @@ def grow(
             params=params,
             categorical_feature=list(categorical),
         ).construct()
-        judges = [(sample.fold == fold) & sample.judges & stop_early for fold in range(forests)]
-        # LightGBM's thread count is global, so every data set is built before the first booster lowers it.
-        pairs = [
+        return [
             (_subset(whole, sample.fold != fold), _subset(whole, judges[fold])) for fold in range(forests)
         ]
-        params["num_threads"] = max(threads // forests, 1)
-        boosters = []
-        for fold, (rows, left_out) in enumerate(pairs):
-            boosters.append(lightgbm.Booster(params | {"seed": params["seed"] + fold}, rows))
-            if left_out:
-                boosters[-1].add_valid(left_out, "fold")
-        judged = [float(sample.weight[rows].sum()) for rows in judges]
-        kept = _boost(boosters, judged, trees, threads, tick)
-    except lightgbm.basic.LightGBMError as fault:
-        raise GbdtlrError(
-            f"LightGBM refused its parameters: {quoted(str(fault).partition(' at /')[0], 300)}"
-        ) from None
-    return [from_lightgbm(booster, kept) for booster in boosters]
+
+    def booster(fold: int, rows: Any, left_out: Any) -> Any:
+        made = lightgbm.Booster(
+            params | {"seed": params["seed"] + fold, "num_threads": max(threads // forests, 1)}, rows
+        )
+        return made.add_valid(left_out, "fold") if left_out else made
+
+    # LightGBM's thread count is global and must not change while a tree grows, so everything is built
+    # first, under a lock. Its log level is set by thread, so a forest stays on the thread that made it.
+    # The threads are new because OpenMP hangs in one that it used before a fork.
+    with _ONE_AT_A_TIME, contextlib.ExitStack() as stack:
+        own = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(min(threads, forests))]
+        lanes = [own[fold % len(own)] for fold in range(forests)]
+        try:
+            pairs = own[0].submit(data_sets).result()
+            boosters = [lanes[fold].submit(booster, fold, *pair).result() for fold, pair in enumerate(pairs)]
+            kept = _boost(boosters, lanes, [float(sample.weight[rows].sum()) for rows in judges], trees, tick)
+        except lightgbm.basic.LightGBMError as fault:
+            reason = quoted(str(fault).partition(" at /")[0], 300)
+            raise GbdtlrError(f"LightGBM refused its parameters: {reason}") from None
+        return own[0].submit(lambda: [from_lightgbm(made, kept) for made in boosters]).result()
 
 
 def _subset(whole: Any, rows: Flags) -> Any:
     return whole.subset(np.flatnonzero(rows).tolist()).construct() if rows.any() else None
 
 
-def _quieten(booster: Any) -> None:
-    """LightGBM keeps a log level for each thread, and sets it only when it is given parameters."""
-    import lightgbm
-
-    params = {name: booster.params[name] for name in ("verbosity", "num_threads")}
-    lightgbm.Dataset(np.zeros((1, 1)), params=params).construct()
-
-
 def _boost(
-    boosters: list[Any], judged: list[float], trees: int, threads: int, tick: Callable[[int], None]
+    boosters: list[Any],
+    lanes: list[ThreadPoolExecutor],
+    judged: list[float],
+    trees: int,
+    tick: Callable[[int], None],
 ) -> int:
     """Add trees until the loss on the folds left out stops falling. Returns how many to keep."""
-    losses = np.zeros(len(boosters))
+
+    def advance(at: int, rounds: int) -> float:
+        for _ in range(rounds):
+            boosters[at].update()
+        return judged[at] and judged[at] * boosters[at].eval_valid()[0][2]
+
     best, kept = np.inf, trees
     for grown in range(0, trees, _CHECK_EVERY):
         rounds = min(_CHECK_EVERY, trees - grown)
-
-        def work(at: int, _: int, rounds: int = rounds) -> None:
-            _quieten(boosters[at])
-            for _ in range(rounds):
-                boosters[at].update()
-            losses[at] = judged[at] and judged[at] * boosters[at].eval_valid()[0][2]
-
-        over_ranges(work, len(boosters), 1, threads)
+        steps = [lane.submit(advance, at, rounds) for at, lane in enumerate(lanes)]
+        loss = sum(step.result() for step in steps)
         tick(grown + rounds)
-        if not any(judged) or losses.sum() < best * (1 - _LEAST_GAIN):
-            best, kept = losses.sum(), grown + rounds
+        if not any(judged) or loss < best * (1 - _LEAST_GAIN):
+            best, kept = loss, grown + rounds
         elif grown + rounds - kept >= _PATIENCE * _CHECK_EVERY:
             break
     return kept

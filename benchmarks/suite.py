@@ -1,0 +1,104 @@
+"""Accuracy and training time on a folder of real sets, beside five peers.
+
+The folder holds suite.json and, for each set, train.csv.gz and test.csv.gz. The peers are told which
+columns are categories; gbdtlr is told only the label, the time and the id.
+"""
+
+import argparse
+import json
+import statistics
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from common import heading, row, timed
+from peers import PEERS, normalised_entropy
+
+import gbdtlr
+from gbdtlr.runtime.threads import usable_cores
+from gbdtlr.training.options import STAGES
+
+
+def ours(folder, about, **options):
+    roles = {name: about[name] for name in ("label", "positive", "time", "id")}
+    model, seconds = timed(gbdtlr.train, folder / "train.csv.gz", **roles, **options)
+    return model.evaluate(folder / "test.csv.gz"), seconds
+
+
+def theirs(folder, about):
+    """Each peer's NE and seconds."""
+    label, categorical = about["label"], about["categorical"]
+    frames = [
+        pd.read_csv(folder / f"{part}.csv.gz", dtype=dict.fromkeys([label, *categorical], str))
+        for part in ("train", "test")
+    ]
+    train_labels, test_labels = ((frame[label] == about["positive"]).to_numpy(int) for frame in frames)
+    unused = [name for name in (label, about["id"], about["time"]) if name]
+    train, test = (frame.drop(columns=unused) for frame in frames)
+    found = {}
+    for peer in PEERS:
+        scores, seconds = timed(peer, train, train_labels, test, categorical, usable_cores())
+        found[peer.__name__] = normalised_entropy(test_labels, scores, train_labels.mean()), seconds
+    return found
+
+
+def compare(suite, sets, recorded):
+    names = [peer.__name__ for peer in PEERS]
+    heading("set", *names, "gbdtlr", "over best peer", "gbdtlr s", "catboost s")
+    ratios, times, own = [], [], {}
+    for name, about in sets.items():
+        own[name], seconds = ours(suite / name, about)
+        peers = (
+            {peer: (ne, np.nan) for peer, ne in about["peer_ne"].items()}
+            if recorded
+            else theirs(suite / name, about)
+        )
+        ratios.append(own[name]["ne"] / min(ne for ne, _ in peers.values()))
+        times.append((seconds, peers["catboost"][1]))
+        scores = [*(peers[peer][0] for peer in names), own[name]["ne"], ratios[-1]]
+        row(name, *(f"{score:.4f}" for score in scores), *(f"{part:.1f}" for part in times[-1]))
+    seconds, catboost = np.sum(times, axis=0)
+    print(
+        f"\nOver the best peer: geometric mean {statistics.geometric_mean(ratios):.4f}, worst {max(ratios):.4f}."
+    )
+    print(
+        f"Training: {seconds:.1f} s against CatBoost's {catboost:.1f} s, {catboost / seconds:.1f} times as fast."
+    )
+    heading("set", "GBDT+LR", "trees alone", "LR alone", "calibration", "its sampling error")
+    for name, found in own.items():
+        scores = [found["models"][model]["ne"] for model in ("GBDT+LR", "trees alone", "LR alone")]
+        clicks = sum(found["confusion_matrix"][1])
+        error = 1.96 * np.sqrt((1 - clicks / found["rows"]) / clicks)
+        row(name, *(f"{score:.4f}" for score in scores), f"{found['calibration']:.3f}", f"{error:.3f}")
+
+
+def ablate(suite, sets):
+    """How much NE rises without each stage."""
+    heading("without", *sets, "geometric mean")
+    whole = np.array([ours(suite / name, about)[0]["ne"] for name, about in sets.items()])
+    for stage in STAGES:
+        ratios = [ours(suite / name, about, without=[stage])[0]["ne"] for name, about in sets.items()] / whole
+        row(stage, *(f"{ratio - 1:+.2%}" for ratio in (*ratios, statistics.geometric_mean(ratios))))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", type=Path)
+    parser.add_argument("--sets", nargs="+", help="only these")
+    parser.add_argument("--recorded", action="store_true", help="take the peers' NE from suite.json")
+    parser.add_argument(
+        "--ablate", action="store_true", help="leave out each stage in turn, and run no peers"
+    )
+    args = parser.parse_args()
+    sets = json.loads((args.suite / "suite.json").read_text())
+    sets = {name: sets[name] for name in args.sets or sets}
+    first = next(iter(sets))
+    ours(args.suite / first, sets[first])  # loads the kernels, as importing a peer loads its library
+    if args.ablate:
+        ablate(args.suite, sets)
+    else:
+        compare(args.suite, sets, args.recorded)
+
+
+if __name__ == "__main__":
+    main()
