@@ -19,7 +19,8 @@ def predict(
             "--output",
             "-o",
             metavar="FILE",
-            help=".csv, .tsv (either with .gz) or .parquet. Default: CSV on standard output.",
+            help=".csv, .tsv (either with .gz) or .parquet; with --scheduler, a folder of such parts."
+            " Default: CSV on standard output.",
         ),
     ] = None,
     id: Annotated[
@@ -41,20 +42,21 @@ def predict(
     from gbdtlr.data.log import ReadOptions
     from gbdtlr.model.file import load
     from gbdtlr.model.logs import open_for
-    from gbdtlr.model.output import write_predictions
+    from gbdtlr.model.output import write_parts, write_predictions
     from gbdtlr.runtime.atomic import check_output, replacing
 
     output = None if output == "-" else output
     model = load(model_path)
     log = open_for(model.schema, logs, ReadOptions(encoding, separator, header, skip_rows, decimal))
-    if output:
+    if output and not scheduler:
         check_output(output, [model_path, *log.paths])
-    with (
-        executor_for(threads, scheduler) as executor,
-        replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as stream,
-    ):
-        written = write_predictions(model, log, executor, stream, output or "", id)
-        stream.flush()
+    with executor_for(threads, scheduler) as executor:
+        if output and scheduler:
+            written = write_parts(model, log, executor, output, id)
+        else:
+            with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as stream:
+                written = write_predictions(model, log, executor, stream, output or "", id)
+                stream.flush()
     rows, gaps = written.gaps.rows, written.gaps.as_dict(model.schema)
     if as_json and output:
         terminal.show_json({"output": output, "rows": rows, "escaped": written.escaped, **gaps})

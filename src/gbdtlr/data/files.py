@@ -29,6 +29,7 @@ _MAGIC = re.compile(
     rb"|(?P<spreadsheet>\xd0\xcf\x11\xe0)"
 )
 _NOT_DATA = re.compile(r"(^|/)([._][^/=]*(/|$)|readme[^/]*$)|\.(md|crc)$", re.IGNORECASE)
+_KEYS = re.compile(r"(?<=://)[^/:@]+:[^@]+@")
 _FAULTS = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, pa.ArrowException, RuntimeError)
 
 
@@ -43,6 +44,12 @@ class File:
     keys: tuple[tuple[str, str], ...] = ()  # from the key=value folders above it
     member: str | None = None
     packing: str | None = None  # a group of _MAGIC, or None for plain text; set by `contents`
+    piped: bool = False  # whether `path` is this process's own copy of a pipe
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.piped:
+            raise GbdtlrError(f"Workers cannot read {self.name}. Save it to storage that they all share.")
+        return vars(self)
 
     def _open(self) -> Any:
         return Path(self.path).open("rb") if self.system is None else self.system.open_input_file(self.path)
@@ -55,11 +62,12 @@ class File:
                 stream = stack.enter_context(self._open())
                 if self.member is not None:
                     stream = stack.enter_context(zipfile.ZipFile(stream).open(self.member))
+                elif self.system is None and os.fstat(stream.fileno()).st_size < self.size:
+                    raise EOFError("it is shorter than when it was listed")  # as a worker's own copy may be
                 yield stream
         except _FAULTS as fault:
-            cause = printable(getattr(fault, "strerror", None) or str(fault)).rstrip(".")
             damaged = " It seems truncated or damaged; copy it again." if self.packing else ""
-            raise GbdtlrError(f"Cannot read {self.name}: {cause}.{damaged}") from fault
+            raise GbdtlrError(f"Cannot read {self.name}: {cause(fault)}.{damaged}") from fault
 
     @contextlib.contextmanager
     def text(self, encoding: str) -> Iterator[Any]:
@@ -98,17 +106,30 @@ class File:
         raise GbdtlrError(f"{self.name} is a spreadsheet or office document. Save it as CSV.")
 
 
+def is_uri(source: str) -> bool:
+    return bool(re.match(r"\w\w+://", source))
+
+
+def shown(source: str) -> str:
+    """A path or URI for a message, without the keys that a URI may hold."""
+    return quoted(_KEYS.sub("", source), 300)
+
+
+def cause(fault: Exception) -> str:
+    """Why a file could not be read or written, to end a sentence with."""
+    return printable(_KEYS.sub("", getattr(fault, "strerror", None) or str(fault))).rstrip(".")
+
+
 def find_files(source: str) -> list[File]:
     """The files that one argument stands for, in natural order (day_2 before day_10)."""
     try:
         if source == "-":
             return [_spool(sys.stdin.buffer, "standard input")]
-        files = _remote(source) if re.match(r"\w\w+://", source) else _local(source)
+        files = _remote(source) if is_uri(source) else _local(source)
     except (OSError, ValueError, pa.ArrowException) as fault:
-        cause = printable(getattr(fault, "strerror", None) or str(fault)).rstrip(".")
-        raise GbdtlrError(f"Cannot read {quoted(source, 300)}: {cause}.") from fault
+        raise GbdtlrError(f"Cannot read {shown(source)}: {cause(fault)}.") from fault
     if not files:
-        raise GbdtlrError(f"No file found at {quoted(source, 300)}.")
+        raise GbdtlrError(f"No file found at {shown(source)}.")
     return sorted(files, key=lambda file: _natural(file.name))
 
 
@@ -164,7 +185,7 @@ def _spool(pipe: IO[bytes], name: str) -> File:
     atexit.register(lambda: Path(path).unlink(missing_ok=True) if os.getpid() == owner else None)
     with os.fdopen(handle, "wb") as copy:
         shutil.copyfileobj(pipe, copy, 1 << 20)
-        return File(name, path, copy.tell())
+        return File(name, path, copy.tell(), piped=True)
 
 
 def _keys(below: str) -> tuple[tuple[str, str], ...]:

@@ -1,23 +1,28 @@
-"""Writing a log's predictions as CSV or Parquet, a block at a time."""
+"""Writing a log's predictions as CSV or Parquet, a block at a time: to one stream, or as a folder of parts."""
 
 import contextlib
 import gzip
+import io
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.fs
 
 from gbdtlr.data.arrays import from_numpy, from_texts, text_view
+from gbdtlr.data.files import cause, is_uri, shown
 from gbdtlr.data.log import Block, Log
 from gbdtlr.features.cells import as_text
 from gbdtlr.features.rows import Reading
 from gbdtlr.model.logs import Gaps, total
 from gbdtlr.model.model import Fitted
 from gbdtlr.runtime.errors import GbdtlrError
-from gbdtlr.runtime.executor import Executor, results
+from gbdtlr.runtime.executor import Executor, Task, results
 
 # Negative numbers and base64 may start with a sign, but can hold no call or reference to another program.
 _FORMULA = r"^([=@]|[+-].*[^A-Za-z0-9+/=_.-])"
@@ -52,14 +57,18 @@ class Form(NamedTuple):
     def names(self) -> list[str]:
         return [self.id, self.label] if self.id else [self.label]
 
+    @property
+    def suffix(self) -> str:
+        if self.separator is None:
+            return ".parquet"
+        return (".tsv" if self.separator == "\t" else ".csv") + ".gz" * self.zipped
+
 
 def write_predictions(
     model: Fitted, log: Log, executor: Executor, stream: BinaryIO, file_name: str, row_id: str | None = None
 ) -> Written:
     """The row id, where the log has one, then the prediction under the label's name."""
-    row_id = log.require(row_id) if row_id else model.schema.id
-    reading = Reading.of(log, model.schema, labelled=False, optional=[row_id])
-    form = Form.of(file_name, row_id if row_id in reading.names else None, model.schema.label)
+    reading, form = _layout(model, log, file_name, row_id)
     with _writer(stream, form) as write:
 
         def parts() -> Iterator[Written]:
@@ -71,6 +80,83 @@ def write_predictions(
                     yield written
 
         return total(parts())
+
+
+def write_parts(
+    model: Fitted, log: Log, executor: Executor, folder: str, row_id: str | None = None
+) -> Written:
+    """As `write_predictions`, but each block's task writes its own file, in a new or empty folder or URI.
+
+    The parts' names sort in the log's order, and `_SUCCESS` follows the last. An error removes them all.
+    """
+    with _new_folder(folder) as (system, path):
+        reading, form = _layout(model, log, path, row_id)
+        started: deque[Task[Written]] = deque()
+        done: list[Written] = []
+        try:
+            for at, scored in enumerate(executor.read(log.shares(), _predict, model, reading, form)):
+                name = f"{path}/part-{at:06}{form.suffix}"
+                started.append(executor.submit(_write_part, scored, form, system, name))
+                if len(started) > executor.width:
+                    done.append(started.popleft().result())
+            while started:
+                done.append(started.popleft().result())
+        finally:
+            for task in started:  # a part that is still being written would outlive the clean-up
+                with contextlib.suppress(Exception):
+                    task.result()
+        done = [written for written in done if written.gaps.rows]
+        if len(system.get_file_info(pyarrow.fs.FileSelector(path))) < len(done):
+            raise GbdtlrError(
+                f"Parts are missing from {shown(folder)}. Do all the workers share that folder?"
+            )
+        return total(done)
+
+
+@contextlib.contextmanager
+def _new_folder(folder: str) -> Iterator[tuple[pyarrow.fs.FileSystem, str]]:
+    """The folder's file system and full path. After an error it is as it was before."""
+    try:
+        system, path = pyarrow.fs.FileSystem.from_uri(
+            folder if is_uri(folder) else Path(folder).expanduser().resolve().as_uri()
+        )
+        path = path.rstrip("/")
+        kind = system.get_file_info(path).type
+        new = kind == pyarrow.fs.FileType.NotFound
+        if not new and (
+            kind == pyarrow.fs.FileType.File or system.get_file_info(pyarrow.fs.FileSelector(path))
+        ):
+            raise GbdtlrError(f"The output {shown(folder)} exists. Parts go to a new or empty folder.")
+        system.create_dir(path, recursive=is_uri(folder))
+        try:
+            yield system, path
+            system.open_output_stream(f"{path}/_SUCCESS").close()
+        except BaseException:
+            with contextlib.suppress(OSError):
+                (system.delete_dir if new else system.delete_dir_contents)(path)
+            raise
+    except (OSError, pa.ArrowException) as fault:
+        raise GbdtlrError(f"Cannot write {shown(folder)}: {cause(fault)}.") from fault
+
+
+def _write_part(scored: tuple[Any, Written], form: Form, system: pyarrow.fs.FileSystem, path: str) -> Written:
+    """A task that is run again writes the same bytes under the same name."""
+    part, written = scored
+    if written.gaps.rows:
+        with _writer(contents := io.BytesIO(), form) as write:
+            write(part)
+        try:
+            with system.open_output_stream(path, compression=None) as stream:
+                stream.write(contents.getvalue())
+        except OSError as fault:
+            raise GbdtlrError(f"Cannot write {shown(path)}: {cause(fault)}.") from fault
+    return written
+
+
+def _layout(model: Fitted, log: Log, name: str, row_id: str | None) -> tuple[Reading, Form]:
+    row_id = log.require(row_id) if row_id else model.schema.id
+    reading = Reading.of(log, model.schema, labelled=False, optional=[row_id])
+    return reading, Form.of(name, row_id if row_id in reading.names else None, model.schema.label)
 
 
 def _predict(block: Block, model: Fitted, reading: Reading, form: Form) -> tuple[Any, Written]:

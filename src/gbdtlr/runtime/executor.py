@@ -42,6 +42,11 @@ class Executor(Protocol):
         """Start `function(block, *args)` on each block of a log's shares, in order, as they are asked for."""
 
 
+def own_threads(threads: int | None) -> int:
+    """The threads that this process uses when asked for that many."""
+    return min(threads or usable_cores(), usable_cores())
+
+
 def ahead(executor: Executor, tasks: Iterable[T]) -> Iterator[T]:
     """Draw on an iterator that starts tasks, far enough ahead to keep the executor busy."""
     started: deque[T] = deque()
@@ -71,7 +76,7 @@ class LocalExecutor:
     """Threads of this process. Leaving its `with` block removes its temporary files."""
 
     def __init__(self, threads: int | None = None, memory: int = _MEMORY_BUDGET) -> None:
-        self.threads = self.width = min(threads or usable_cores(), usable_cores())
+        self.threads = self.width = own_threads(threads)
         self._pool = ThreadPoolExecutor(self.threads, THREAD_PREFIX)
         self._store = Store(memory)
 

@@ -68,11 +68,13 @@ class Narrowing:
         )
 
     def __call__(self, rows: Rows) -> Rows:
-        keys, numbers = (
-            part if len(kept) == part.shape[1] else part.take(np.array(kept, np.intp), axis=1)
-            for part, kept in ((rows.keys, self.keys), (rows.numbers, self.numbers))
+        return rows._replace(
+            keys=_columns(rows.keys, self.keys), numbers=_columns(rows.numbers, self.numbers)
         )
-        return rows._replace(keys=keys, numbers=numbers)
+
+
+def _columns(array: np.ndarray, kept: list[int]) -> np.ndarray:
+    return array if len(kept) == array.shape[1] else array.take(np.array(kept, np.intp), axis=1)
 
 
 class _Prepared(NamedTuple):

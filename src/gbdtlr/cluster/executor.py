@@ -1,0 +1,187 @@
+"""The `Executor` whose tasks are Dask futures.
+
+Nothing is scattered: each result comes from a task that the scheduler can run again, so a dead worker
+costs only time. A task goes to the worker that holds its first input, which keeps rows in place.
+"""
+
+import contextlib
+import operator
+import pickle
+import uuid
+import weakref
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import dask.config
+
+from gbdtlr.cluster import worker
+from gbdtlr.cluster.link import Link
+from gbdtlr.cluster.worker import Call, Input
+from gbdtlr.runtime.executor import Task, own_threads
+
+T = TypeVar("T")
+
+# Priorities. What is kept frees a larger input, and what is urgent holds up another worker or the client.
+_AHEAD, _KEPT, _URGENT = range(3)
+_TASKS_PER_THREAD = 4  # a share's blocks lie on one worker, so fewer would leave the others idle
+_SHARES_PER_THREAD = 2
+
+
+@dataclass(frozen=True, eq=False)
+class _Remote(Generic[T]):
+    link: Link
+    future: Any
+
+    def result(self) -> T:
+        return self.link.ask(self.future.result)
+
+
+@dataclass(frozen=True, eq=False)
+class _Part(Generic[T]):
+    """No task of its own: it is worked out inside the task that uses it, or beside its source."""
+
+    executor: "ClusterExecutor"
+    call: Call
+
+    def result(self) -> T:
+        return self.executor.fetch(self.call.function, *self.call.args)
+
+
+@dataclass
+class _Reader:
+    """A share that is being read."""
+
+    share: Any
+    home: str
+    running: _Remote[worker.Run] | None
+    ready: deque[Task[Any]] = field(default_factory=deque)
+
+
+class ClusterExecutor:
+    def __init__(self, link: Link, threads: int | None = None) -> None:
+        self._link, self._client = link, link.client
+        self._started: weakref.WeakSet[_Remote[Any]] = weakref.WeakSet()
+        self.threads = own_threads(threads)
+        self.width = _TASKS_PER_THREAD * sum(link.workers().values())
+
+    def close(self) -> None:
+        """Free the workers, even while a traceback still refers to tasks."""
+        for task in list(self._started):
+            task.future.release()
+
+    def submit(self, function: Callable[..., T], *args: Any) -> Task[T]:
+        return self._place(Call(function, args), _AHEAD)
+
+    def keep(self, function: Callable[..., T], *args: Any) -> Task[T]:
+        return self._place(Call(function, args), _KEPT)
+
+    def part(self, function: Callable[..., T], *args: Any) -> Task[T]:
+        return _Part(self, Call(function, args))
+
+    def fetch(self, function: Callable[..., T], *args: Any) -> T:
+        """No priority interrupts a running task, so a relay's step goes to the worker outside its queue."""
+        call = Call(function, args)
+        if not (sources := _sources(call)):
+            return function(*args)
+        for source in sources:
+            if self._link.ask(source.future.exception):
+                source.result()
+        for home in set.intersection(*map(set, self._holders(sources).values())):
+            keys = [source.future.key for source in sources]
+            request = worker.run_now, worker.versions(), _packed(call, sources), keys
+            with contextlib.suppress(Exception):  # the task below recovers lost inputs, or fails for good
+                return self._link.ask(lambda: self._client.run(*request, workers=[home]))[home]  # noqa: B023
+            break
+        return self._place(call, _URGENT).result()
+
+    def read(self, shares: Sequence[Any], function: Callable[..., T], *args: Any) -> Iterator[Task[T]]:
+        """Several shares are read at once, each in runs of a few blocks, since its length is not known."""
+        common = self._start(Call(worker.gathered, args), _URGENT, None)  # each worker copies it once
+        waiting, readers = deque(shares), deque[_Reader]()
+
+        def start(before: _Remote[worker.Run] | None, share: Any, home: str) -> _Remote[worker.Run]:
+            return self._start(Call(worker.read_run, (before, share, function, common)), _AHEAD, home)
+
+        def advance(reader: _Reader) -> None:
+            run, count = reader.running, self.fetch(len, reader.running)
+            reader.ready.extend(self.part(operator.getitem, run, at) for at in range(count))
+            reader.running = start(run, reader.share, reader.home) if count == worker.RUN_BLOCKS else None
+
+        while waiting or readers:
+            threads = self._link.workers()
+            while waiting and len(readers) < _SHARES_PER_THREAD * sum(threads.values()):
+                load = Counter(reader.home for reader in readers)
+                share, home = waiting.popleft(), min(threads, key=lambda at: load[at] / threads[at])
+                readers.append(_Reader(share, home, start(None, share, home)))
+            first = readers[0]
+            while first.ready or first.running:
+                for reader in readers:  # a failed run waits its turn, so the first bad line is the one named
+                    if reader.running and reader.running.future.status == "finished":
+                        advance(reader)
+                if first.ready:
+                    yield first.ready.popleft()
+                elif first.running:
+                    advance(first)
+            readers.popleft()
+
+    def _holders(self, sources: list[_Remote[Any]]) -> dict[_Remote[Any], Sequence[str]]:
+        futures = [source.future for source in sources]
+        found = self._link.ask(lambda: self._client.who_has(futures)) if futures else {}
+        return {source: found.get(source.future.key, ()) for source in sources}
+
+    def _place(self, call: Call, priority: int) -> _Remote[Any]:
+        """Start a call beside its first input. Parts that lie on several workers are cut where they lie."""
+        homes = {source: min(found, default=None) for source, found in self._holders(_sources(call)).items()}
+        parts: dict[str | None, list[int]] = {}
+        for at, arg in enumerate(call.args):
+            if isinstance(arg, _Part):
+                parts.setdefault(homes[_sources(arg.call)[0]], []).append(at)
+        if len(parts) < 2:
+            return self._start(call, priority, next(iter(homes.values()), None))
+        args = list(call.args)
+        for home, places in parts.items():
+            cut = self._start(Call(worker.gathered, tuple(args[at] for at in places)), _URGENT, home)
+            for position, at in enumerate(places):
+                args[at] = self.part(operator.getitem, cut, position)
+        return self._start(Call(call.function, tuple(args)), priority, None)
+
+    def _start(self, call: Call, priority: int, home: str | None) -> _Remote[Any]:
+        self._link.check()
+        sources = _sources(call)
+        # Large arguments are in the task on purpose: scattered, they would die with their worker.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+            future = self._client.submit(
+                worker.run,
+                worker.versions(),
+                _packed(call, sources),
+                *(source.future for source in sources),
+                key=f"{call.function.__name__.strip('_')}-{uuid.uuid4().hex}",
+                priority=priority,
+                fifo_timeout="0 ms",
+                workers=home,
+                allow_other_workers=home is not None,
+            )
+        task: _Remote[Any] = _Remote(self._link, future)
+        self._started.add(task)
+        return task
+
+
+def _sources(call: Call) -> list[_Remote[Any]]:
+    """The tasks that a call depends on, in order, each once."""
+    found: list[_Remote[Any]] = []
+    for arg in call.args:
+        found += _sources(arg.call) if isinstance(arg, _Part) else [arg] if isinstance(arg, _Remote) else []
+    return list(dict.fromkeys(found))
+
+
+def _packed(call: Call, sources: list[_Remote[Any]]) -> bytes:
+    inputs = {source: Input(at) for at, source in enumerate(sources)}
+
+    def plain(arg: Any) -> Any:
+        if isinstance(arg, _Part):
+            return Call(arg.call.function, tuple(map(plain, arg.call.args)))
+        return inputs[arg] if isinstance(arg, _Remote) else arg
+
+    return pickle.dumps(Call(call.function, tuple(map(plain, call.args))), 5)

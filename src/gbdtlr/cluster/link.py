@@ -1,0 +1,118 @@
+"""The connection to a scheduler. Every wait goes through it, so that none outlasts the cluster."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
+
+from distributed import Client, KilledWorker
+from distributed.comm.core import CommClosedError
+
+from gbdtlr.cluster import worker
+from gbdtlr.runtime.errors import GbdtlrError, quoted
+
+PATIENCE = 10.0  # seconds to wait for a scheduler to accept, or for a cluster without workers to get one
+_SILENCE = 6  # times as long for a scheduler that is connected but does not answer, since it may be busy
+_POLL = 0.5
+
+
+class Link:
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        self._name = quoted(client.scheduler.address, 300)
+        self._fault: str | None = None  # kept, so that cleaning up does not wait all over again
+
+    def ask(self, request: Callable[[], Awaitable[Any]]) -> Any:
+        """The answer to a request, made on the client's event loop, where its methods are awaitable."""
+        self.check()
+        answer = asyncio.run_coroutine_threadsafe(self._watched(request), self.client.loop.asyncio_loop)
+        try:
+            while not concurrent.futures.wait([answer], _POLL).done:
+                self.check()
+            return answer.result()
+        except KilledWorker as fault:
+            raise GbdtlrError(
+                f"Several workers died in turn while running {quoted(fault.task)}. See their logs;"
+                " the usual cause is too low a --memory-limit."
+            ) from fault
+        except (concurrent.futures.CancelledError, CommClosedError) as fault:
+            self.check()
+            raise GbdtlrError(self._lost()) from fault
+        finally:
+            answer.cancel()
+
+    def check(self) -> None:
+        if self._fault or self.client.status != "running":
+            raise GbdtlrError(self._fault or self._lost())
+
+    def workers(self) -> dict[str, int]:
+        """Each worker's threads, once there is a worker."""
+        while not (threads := self.ask(self.client.nthreads)):
+            self.ask(lambda: self.client.wait_for_workers(1))
+        return threads
+
+    def check_versions(self) -> None:
+        for call in (self.client.run_on_scheduler, self.client.run):
+            try:
+                self.ask(lambda: call(worker.check, worker.versions()))  # noqa: B023 (used at once)
+            except GbdtlrError:
+                raise
+            except Exception as fault:  # Dask gives no narrower type for a function that does not unpickle
+                raise GbdtlrError(
+                    f"The cluster at {self._name} cannot load gbdtlr ({quoted(fault, 200)})."
+                    " Install the same version on the scheduler and on each worker."
+                ) from fault
+
+    async def _watched(self, request: Callable[[], Awaitable[Any]]) -> Any:
+        answer, staffed = asyncio.ensure_future(request()), time.monotonic()
+        try:
+            while not (await asyncio.wait([answer], timeout=_POLL))[0]:
+                try:
+                    if await asyncio.wait_for(self.client.nthreads(), _SILENCE * PATIENCE):
+                        staffed = time.monotonic()
+                except OSError:  # which a timeout is too
+                    self._fault = self._lost()
+                if not self._fault and time.monotonic() - staffed > PATIENCE:
+                    self._fault = (
+                        f"The scheduler at {self._name} has had no workers for {PATIENCE:g} s."
+                        " Start some with `dask worker ADDRESS`."
+                    )
+                self.check()
+            return answer.result()
+        finally:
+            answer.cancel()
+
+    def _lost(self) -> str:
+        return (
+            f"Lost the scheduler at {self._name}: it stopped, restarted or cancelled the work. See its log."
+        )
+
+
+@contextlib.contextmanager
+def connected(cluster: object) -> Iterator[Link]:
+    """A link to a cluster that has workers and the right versions. A caller's own client is left open."""
+    with contextlib.ExitStack() as stack:
+        if isinstance(cluster, str) and cluster:
+            try:
+                cluster = Client(cluster, timeout=PATIENCE, set_as_default=False)
+            except (OSError, ValueError, ImportError) as fault:
+                raise GbdtlrError(
+                    f"Cannot connect to a Dask scheduler at {quoted(cluster, 300)}: {quoted(fault, 200)}."
+                    " Give the address that `dask scheduler` prints, such as tcp://10.0.0.5:8786."
+                ) from fault
+            stack.callback(_close, cluster)
+        if not isinstance(cluster, Client) or cluster.asynchronous or cluster.status != "running":
+            raise GbdtlrError(
+                f"A cluster is a scheduler's address or an open, blocking Dask client, not {quoted(cluster)}."
+            )
+        link = Link(cluster)
+        link.workers()
+        link.check_versions()
+        yield link
+
+
+def _close(client: Any) -> None:
+    with contextlib.suppress(OSError):  # a lost scheduler must not hide the error that reports it
+        client.close(timeout=2)

@@ -1,0 +1,109 @@
+"""The code that Dask calls on a worker.
+
+A call travels as bytes, so Dask neither searches its arguments for futures nor rebuilds them on the
+scheduler, which would open their file systems there.
+"""
+
+import asyncio
+import functools
+import itertools
+import pickle
+import socket
+import sys
+from collections.abc import Callable, Iterator
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+from dask.sizeof import sizeof
+
+from gbdtlr.runtime.errors import GbdtlrError, quoted
+
+RUN_BLOCKS = 6  # more than a share has, unless its file cannot be split
+
+
+class Input(NamedTuple):
+    """Stands for the result of one of the tasks that a call depends on."""
+
+    position: int
+
+
+class Call(NamedTuple):
+    function: Callable[..., Any]
+    args: tuple[Any, ...]  # values, inputs and further calls
+
+    def on(self, inputs: tuple[Any, ...]) -> Any:
+        def value(arg: Any) -> Any:
+            if isinstance(arg, Input):
+                return inputs[arg.position]
+            return arg.on(inputs) if isinstance(arg, Call) else arg
+
+        return self.function(*map(value, self.args))
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    """What must be the same everywhere, for values to unpickle and for results to be equal."""
+    python = "{}.{}".format(*sys.version_info)
+    return {"Python": python} | {
+        n: version(n) for n in ("gbdtlr", "numpy", "pyarrow", "numba", "distributed")
+    }
+
+
+def check(expected: dict[str, str]) -> None:
+    for name, wanted in expected.items():
+        if (found := versions().get(name)) != wanted:
+            raise GbdtlrError(
+                f"The cluster has {name} {found} on {socket.gethostname()}, but this client has {wanted}."
+                " Install the same versions everywhere."
+            )
+
+
+def run(expected: dict[str, str], call: bytes, *inputs: Any) -> Any:
+    check(expected)  # a worker may have joined since the client connected
+    try:
+        return pickle.loads(call).on(inputs)
+    except GbdtlrError as fault:
+        if not isinstance(cause := fault.__cause__, FileNotFoundError | PermissionError):
+            raise
+        raise GbdtlrError(
+            f"{fault} A worker on {socket.gethostname()} cannot reach {quoted(cause.filename or 'it', 300)}."
+            " Use storage that all the workers share, at the same path, or a URI such as s3://."
+        ) from None
+
+
+async def run_now(expected: dict[str, str], call: bytes, keys: list[str], dask_worker: Any) -> Any:
+    """Run beside the worker's current task, on results that it holds."""
+    return await asyncio.to_thread(run, expected, call, *(dask_worker.data[key] for key in keys))
+
+
+def gathered(*values: Any) -> tuple[Any, ...]:
+    return values
+
+
+class Run:
+    """The results of a few consecutive blocks of a share, and the open reader if blocks may remain."""
+
+    def __init__(self, values: list[Any], stop: int, rest: Iterator[Any] | None = None) -> None:
+        self.values, self.stop, self.rest = values, stop, rest
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Run, (self.values, self.stop)
+
+    def __sizeof__(self) -> int:
+        return sizeof(self.values)  # Dask places and spills results by their size
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, at: int) -> Any:
+        return self.values[at]
+
+
+def read_run(before: Run | None, share: Any, function: Callable[..., Any], args: tuple[Any, ...]) -> Run:
+    """The run after `before`. Its reader is taken over if it is here; else the share is opened again."""
+    start, blocks = 0, None
+    if before is not None:
+        start, blocks, before.rest = before.stop, before.rest, None
+    blocks = blocks or itertools.islice(share.blocks(), start, None)
+    values = [function(block, *args) for block in itertools.islice(blocks, RUN_BLOCKS)]
+    return Run(values, start + len(values), blocks if len(values) == RUN_BLOCKS else None)

@@ -1,0 +1,128 @@
+"""Whatever goes wrong on a cluster ends in a clear error."""
+
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+from gbdtlr import GbdtlrError
+from gbdtlr.cluster import executor_for, link
+from gbdtlr.data.log import open_log
+from gbdtlr.model.logs import evaluate
+from gbdtlr.model.output import write_parts
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(link, "PATIENCE", 1.0)
+    monkeypatch.setattr(link, "_SILENCE", 3)
+
+
+def test_dask_is_imported_only_for_a_cluster():
+    script = """
+import sys
+from gbdtlr.cluster import executor_for
+with executor_for(1):
+    print(sorted({"dask", "distributed"} & set(sys.modules)))
+sys.modules["distributed"] = None
+executor_for(1, "tcp://127.0.0.1:0").__enter__()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "[]\n"
+    assert "pip install 'gbdtlr[dask]'" in done.stderr
+
+
+def test_no_scheduler(impatient):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{reserved.getsockname()[1]}"
+        with pytest.raises(GbdtlrError, match=f"Cannot connect .* '{address}'"), executor_for(1, address):
+            pass
+
+
+@pytest.mark.parametrize("cluster", ["", 8786])
+def test_not_a_cluster(cluster):
+    with pytest.raises(GbdtlrError, match="scheduler's address"), executor_for(1, cluster):
+        pass
+
+
+def test_no_workers_then_one_of_another_version(own_cluster, impatient, tmp_path):
+    with pytest.raises(GbdtlrError, match="no workers"), executor_for(1, own_cluster.client):
+        pass
+    (tmp_path / "gbdtlr-0.0.1.dist-info").mkdir()
+    (tmp_path / "gbdtlr-0.0.1.dist-info/METADATA").write_text("Name: gbdtlr\nVersion: 0.0.1\n")
+    own_cluster.add_workers(1, PYTHONPATH=str(tmp_path))
+    with pytest.raises(GbdtlrError, match=r"has gbdtlr 0\.0\.1"), executor_for(1, own_cluster.client):
+        pass
+
+
+def test_a_worker_without_the_package(own_cluster, tmp_path):
+    (tmp_path / "gbdtlr.py").write_text("raise ModuleNotFoundError('gbdtlr')")
+    own_cluster.add_workers(1, PYTHONPATH=str(tmp_path))
+    with pytest.raises(GbdtlrError, match="cannot load gbdtlr"), executor_for(1, own_cluster.client):
+        pass
+
+
+@pytest.mark.parametrize(
+    ("victim", "how", "message"),
+    [
+        ("scheduler", signal.SIGKILL, "Lost the scheduler"),
+        ("scheduler", signal.SIGSTOP, "Lost the scheduler"),
+        ("worker", signal.SIGKILL, "no workers"),
+    ],
+)
+def test_a_loss_while_waiting(own_cluster, impatient, victim, how, message):
+    own_cluster.add_workers(1)
+    process = own_cluster.scheduler if victim == "scheduler" else own_cluster.workers[0]
+    own_cluster.client.close()
+    started = time.monotonic()
+    with pytest.raises(GbdtlrError, match=message), executor_for(1, own_cluster.address) as executor:
+        threading.Timer(0.3, process.send_signal, [how]).start()
+        executor.submit(time.sleep, 60).result()
+    assert time.monotonic() - started < 20
+
+
+@pytest.mark.parametrize("existing", [False, True])
+def test_the_first_bad_line_is_named_and_no_part_stays(cluster, csv, model, tmp_path, existing):
+    lines = csv.read_text().splitlines()
+    lines[7000] = lines[8500] = "1,2,3"
+    (tmp_path / "bad.csv").write_text("\n".join(lines))
+    log, folder, messages = open_log(tmp_path / "bad.csv", block_bytes=100_000), tmp_path / "scores", []
+    if existing:
+        folder.mkdir()
+    for client in (None, cluster.client):
+        with pytest.raises(GbdtlrError, match="line 7001") as caught, executor_for(1, client) as executor:
+            write_parts(model, log, executor, str(folder))
+        messages.append(str(caught.value))
+        assert not any(folder.iterdir()) if existing else not folder.exists()
+    assert messages[0] == messages[1]
+
+
+def test_parts_never_replace_anything(csv, model):
+    for taken in (csv, csv.parent):
+        with pytest.raises(GbdtlrError, match="new or empty folder"), executor_for(1) as executor:
+            write_parts(model, open_log(csv), executor, str(taken))
+    assert csv.exists()
+
+
+@pytest.mark.parametrize(("left", "message"), [(None, r"A worker on .* cannot reach"), (100, "is shorter")])
+def test_a_file_that_workers_lack(cluster, csv, model, tmp_path, left, message):
+    path = tmp_path / "log.csv"
+    lines = csv.read_text().splitlines(keepends=True)
+    path.write_text("".join(lines))
+    log = open_log(path)
+    path.write_text("".join(lines[:left])) if left else path.unlink()
+    with pytest.raises(GbdtlrError, match=message), executor_for(1, cluster.client) as executor:
+        evaluate(model, log, executor)
+
+
+def test_standard_input(cluster, command, csv, model_file, tmp_path):
+    arguments = "predict", model_file, "-", "-o", tmp_path / "scores", "--scheduler", cluster.address
+    done = command(*arguments, input=csv.read_text())
+    assert done.returncode == 1
+    assert "Error: Workers cannot read standard input." in done.stderr
+    assert not any(tmp_path.iterdir())

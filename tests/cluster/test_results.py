@@ -1,0 +1,150 @@
+"""A cluster gives what one machine gives, even when a worker dies."""
+
+import gzip
+import json
+import os
+import pickle
+import time
+
+import numpy as np
+import pyarrow.csv
+import pyarrow.fs
+import pyarrow.parquet as pq
+import pytest
+from moto.server import ThreadedMotoServer
+
+import gbdtlr
+from gbdtlr.cluster import executor_for
+from gbdtlr.cluster.worker import read_run
+from gbdtlr.data.log import open_log
+from gbdtlr.model.file import save
+from gbdtlr.model.logs import evaluate
+from gbdtlr.model.output import write_parts
+from gbdtlr.training.options import Options, silent
+from gbdtlr.training.pipeline import train
+
+SMALL = {"block_bytes": 100_000, "block_rows": 700}  # so that a small log has many shares and blocks
+
+
+def trained(source, client, folder, time="hour", progress=silent):
+    """The bytes of the model's file."""
+    options = Options(label="click", time=time, trees=10)
+    with executor_for(None, client) as executor:
+        save(train(open_log(source, **SMALL), options, executor, progress).model, folder / "model")
+    return (folder / "model").read_bytes()
+
+
+def test_the_commands_agree_with_one_machine(cluster, command, csv, model, model_file, tmp_path):
+    def remote(*arguments):
+        done = command(*arguments, "--scheduler", cluster.address, cwd=tmp_path)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    log = os.path.relpath(csv, tmp_path)
+    remote("train", log, "--label", "click", "--time", "hour", "--trees", 10, "-o", "model")
+    assert np.array_equal(gbdtlr.load(tmp_path / "model").predict(csv), model.predict(csv))
+    assert json.loads(remote("evaluate", "model", log, "--json"))["ne"] == model.evaluate(csv)["ne"]
+    remote("predict", "model", log, "-o", "scores")
+    assert {path.name for path in (tmp_path / "scores").iterdir()} == {"_SUCCESS", "part-000000.csv"}
+    assert (tmp_path / "scores/part-000000.csv").read_text() == command("predict", model_file, csv).stdout
+
+
+@pytest.mark.parametrize(("form", "time"), [("csv", None), ("gzip", "hour"), ("frame", "hour")])
+def test_the_model_is_the_local_one(cluster, csv, tmp_path, form, time):
+    source = pyarrow.csv.read_csv(csv) if form == "frame" else csv
+    if form == "gzip":  # one share, read in several runs
+        source = tmp_path / "log.csv.gz"
+        source.write_bytes(gzip.compress(csv.read_bytes(), 1))
+    assert trained(source, cluster.client, tmp_path, time) == trained(source, None, tmp_path, time)
+
+
+def test_a_dead_worker_costs_no_rows(own_cluster, csv, tmp_path):
+    own_cluster.add_workers(2)
+    client, processes = own_cluster.client, {process.pid: process for process in own_cluster.workers}
+    killed = []
+
+    def kill_the_fullest(stage, done, _):
+        if (stage, done) == ("Learning history", 16):
+            held = client.has_what()
+            fullest = max(held, key=lambda address: len(held[address]))
+            processes[client.run(os.getpid)[fullest]].kill()
+            killed.extend(held[fullest])
+
+    survived = trained(csv, client, tmp_path, progress=kill_the_fullest)
+    assert any(key.startswith("block") for key in killed)
+    assert len(client.nthreads()) == 1
+    assert survived == trained(csv, None, tmp_path)
+
+
+def test_a_share_is_read_on_after_its_reader_is_lost(csv, tmp_path):
+    def ids(block):
+        return block.read(["id"]).table["id"].to_pylist()
+
+    (tmp_path / "log.gz").write_bytes(gzip.compress(csv.read_bytes(), 1))
+    (share,) = open_log(tmp_path / "log.gz", **SMALL).shares()
+    run, found = None, []
+    while run := read_run(pickle.loads(pickle.dumps(run)), share, ids, ()):
+        found += run.values
+    assert len(found) > 12
+    assert found == [ids(block) for block in share.blocks()]
+
+
+@pytest.mark.parametrize("name", ["scores", "scores.csv.gz", "scores.parquet"])
+def test_parts_hold_the_local_scores_in_order(cluster, csv, model, tmp_path, name):
+    with executor_for(None, cluster.client) as executor:
+        written = write_parts(model, open_log(csv, **SMALL), executor, str(tmp_path / name))
+    read = pq.read_table if name.endswith("parquet") else pyarrow.csv.read_csv
+    parts = [read(path)["click"] for path in sorted((tmp_path / name).glob("part-*"))]
+    assert len(parts) > 10
+    assert written.gaps.rows == 12_000
+    assert np.array_equal(np.concatenate(parts), model.predict(csv))
+
+
+def test_the_model_is_sent_once_and_then_freed(cluster, csv, model):
+    with executor_for(None, cluster.client) as executor:
+        sent, submit = [], cluster.client.submit
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(cluster.client, "submit", lambda *a, **k: sent.append(len(a[2])) or submit(*a, **k))
+            evaluate(model, open_log(csv, **SMALL), executor)
+    assert len(sent) > 3
+    assert sum(size > model.history.entries.nbytes for size in sent) == 1
+    deadline = time.monotonic() + 10
+    while any(cluster.client.has_what().values()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture
+def s3():
+    """A function from a path in a fresh bucket to its URI, and the file system."""
+    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    query = f"scheme=http&endpoint_override=127.0.0.1:{server.get_host_and_port()[1]}&region=us-east-1"
+    system, _ = pyarrow.fs.FileSystem.from_uri(f"s3://dummy:dummy@logs?{query}&allow_bucket_creation=true")
+    system.create_dir("logs")
+    yield lambda path: f"s3://dummy:dummy@logs/{path}?{query}", system
+    server.stop()
+
+
+def test_s3(cluster, s3, csv, model, tmp_path):
+    uri, system = s3
+    with system.open_output_stream("logs/days/clicks.csv") as stream:
+        stream.write(csv.read_bytes())
+    assert trained(uri("days/*.csv"), cluster.client, tmp_path) == trained(csv, None, tmp_path)
+
+    with executor_for(None, cluster.client) as executor:
+        write_parts(model, open_log(uri("days"), **SMALL), executor, uri("scores.parquet"))
+    scores = pq.read_table("logs/scores.parquet", filesystem=system)
+    assert np.array_equal(scores["click"], model.predict(csv))
+
+    with system.open_output_stream("logs/days/later.csv") as stream:
+        stream.write(csv.read_bytes() + b"1,2,3\n")
+    with (
+        executor_for(None, cluster.client) as executor,
+        pytest.raises(gbdtlr.GbdtlrError, match="line 12002"),
+    ):
+        write_parts(model, open_log(uri("days"), **SMALL), executor, uri("failed"))
+    assert system.get_file_info("logs/failed").type == pyarrow.fs.FileType.NotFound
+
+    with pytest.raises(gbdtlr.GbdtlrError, match="No file found at 's3://logs/absent"):
+        open_log(uri("absent"))
