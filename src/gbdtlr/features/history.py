@@ -41,7 +41,6 @@ def fill_features(
     margins: Doubles,
 ) -> None:
     """Fill `x[rows, features]` and `margins[rows]` from the entries at `slots[rows, fields]`."""
-    unit = np.float32(1 / (past.total + 1))
     smoothing, pull = np.float32(past.smoothing), np.float32(past.smoothing * past.average)
     for row in range(len(slots)):
         margin, doubt = 0.0, 0.0
@@ -49,6 +48,7 @@ def fill_features(
             entry = entries[slots[row, field]]
             margin += entry.mean
             doubt += entry.variance + np.float32(entry.key == 0) * fields[field].prior
+        unit = 1 / max(entries[slots[row, 0]].usage, np.float32(1))  # every row has the intercept's key
         margins[row] = moderated(margin, doubt, past.base, past.caution)
         for at in range(len(features)):
             kind, source = features[at]["kind"], features[at]["source"]
@@ -58,7 +58,7 @@ def fill_features(
                 entry = entries[slots[row, source]]
                 x[row, at] = (entry.clicks + pull) / (entry.seen + smoothing)
             elif kind == SHARE:  # not a count, which would outgrow the trees' thresholds as the model learns
-                x[row, at] = entries[slots[row, source]].seen * unit
+                x[row, at] = entries[slots[row, source]].usage * unit
             elif kind == CODE:
                 code = entries[slots[row, source]].code
                 x[row, at] = code if code else np.inf  # an unseen key comes after all the others

@@ -134,6 +134,10 @@ class Table:
         self._count += added
         return slots
 
+    def usage(self, keys: Keys) -> Singles:
+        """How many rows have had each key."""
+        return _usage(self.entries, keys)
+
     def packed(self) -> Records:
         """The entries at the size at which they are saved."""
         if self._count > self._limit:
@@ -158,6 +162,14 @@ class Table:
         self._count = len(entries)
         self.entries.view(np.uint8)[:] = 0
         _rehashed(entries, self.entries)
+
+
+@kernel
+def _usage(entries: Any, keys: Keys) -> Singles:
+    found = np.empty(len(keys), np.float32)
+    for at in range(len(keys)):
+        found[at] = entries[find(entries, keys[at])].usage
+    return found
 
 
 @kernel

@@ -95,7 +95,7 @@ class Options:
         object.__setattr__(self, "lightgbm", main_names(self.lightgbm))
 
 
-STAGES = ("crosses", "history", "margin", "folds", "evidence", "drift", "leaf-weights")
+STAGES = ("crosses", "history", "counts", "margin", "folds", "evidence", "drift", "leaf-weights")
 
 
 @dataclass(frozen=True)
@@ -107,6 +107,7 @@ class Recipe:
     plan_rows: int  # sampled to choose crosses and penalties
     crosses: int  # at most
     least_gain: float  # of a cross, as a share of the loss
+    whole_counts: bool  # count a key over all the other rows, not just the earlier ones
     tree_rows: int  # sampled to grow the trees
     forests: int
     trees: int
@@ -144,6 +145,7 @@ class Recipe:
             plan_rows=min(250_000 if small else 120_000, 6_000_000 // columns),
             crosses=0 if "crosses" in without else 32 if small else 8,
             least_gain=2e-5 if small else 2e-4,
+            whole_counts=small and not options.time and not without & {"history", "counts"},
             tree_rows=min(1_000_000 if classic else 300_000, 60_000_000 // columns),
             forests=1 if "folds" in without else 4 if small else 2,
             trees=options.trees or (100 if "folds" in without else 600 if small else 100),
