@@ -8,13 +8,13 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from gbdtlr.cli import demo, evaluate, predict, train, update
+from gbdtlr.cli import demo, evaluate, predict, serve, train, update
 from gbdtlr.runtime.errors import GbdtlrError, printable
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo.demo, train.train, predict.predict, evaluate.evaluate, update.update):
+for command in (demo.demo, train.train, predict.predict, evaluate.evaluate, update.update, serve.serve):
     app.command()(command)
 
 

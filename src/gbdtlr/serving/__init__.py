@@ -1,0 +1,1 @@
+"""The HTTP server. One process checks model files and publishes them; workers map them and score."""

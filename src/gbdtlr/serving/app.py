@@ -1,0 +1,138 @@
+"""One worker: an RSGI application that routes requests and follows the published model."""
+
+import logging
+import multiprocessing
+import re
+import shutil
+import signal
+import threading
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+
+from granian.rsgi import RSGIReadError, Scope
+
+from gbdtlr.runtime.errors import GbdtlrError, quoted
+from gbdtlr.serving import inference, metrics, openapi, snapshots
+from gbdtlr.serving.predict import predict
+from gbdtlr.serving.served import JSON, MAX_BODY_BYTES, Refusal, Reply, Served, encode
+
+_MODEL_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?(/ready|/infer)?")
+_FIXED: dict[str, dict[str, Any]] = {
+    "/v2": inference.SERVER,
+    "/v2/health/live": {"live": True},
+    "/v2/health/ready": {"live": True, "ready": True},  # a worker listens only once its model is warm
+}
+_DISCARD_BYTES = 4 * MAX_BODY_BYTES
+_log = logging.getLogger("gbdtlr")
+
+
+class App:
+    """Scores on the event loop: a hand-off to a thread would cost more than the scoring."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder, self._name = folder, name
+        self._row_counts: dict[tuple[str, ...], metrics.RowCounts] = {}
+        self._served = self._open_current()
+        self._requests = metrics.RequestCounts(folder)
+        threading.Thread(target=self._follow, daemon=True).start()
+
+    async def __rsgi__(self, scope: Scope, protocol: Any) -> None:
+        path, body, status = scope.path, b"", 200
+        if scope.method == "POST":
+            try:
+                body = await read_body(protocol)
+            except RSGIReadError:  # the client has gone
+                return
+        started = time.perf_counter_ns()
+        endpoint = "predict" if path == "/predict" else "infer" if path.endswith("/infer") else "other"
+        try:
+            headers, text = self._answer(scope, path, body)
+        except GbdtlrError as fault:
+            status, more = (fault.status, fault.headers) if isinstance(fault, Refusal) else (400, ())
+            headers, text = [JSON, *more], encode({"error": str(fault)})
+        except Exception as fault:  # its message may quote the request, so only its place is logged
+            _log.error("%s at\n%s", type(fault).__name__, "".join(traceback.format_tb(fault.__traceback__)))
+            status, headers, text = 500, [JSON], encode({"error": "The server failed. See its log."})
+        self._requests.add(endpoint, status, time.perf_counter_ns() - started)
+        protocol.write_bytes(status, headers, text)
+
+    def _answer(self, scope: Scope, path: str, body: bytes) -> Reply:
+        served = self._served
+        if len(body) > MAX_BODY_BYTES:
+            raise Refusal(413, f"The body is past the limit of {MAX_BODY_BYTES >> 20} MiB.")
+        if path == "/predict":
+            _allow(scope, "POST")
+            return predict(served, body)
+        if found := _MODEL_PATH.fullmatch(path):
+            name, version, action = found.groups()
+            if name != served.name or version not in (None, served.version):
+                raise Refusal(404, f"The only model here is {quoted(served.name)}, version {served.version}.")
+            if action == "/infer":
+                _allow(scope, "POST")
+                return inference.infer(served, body, scope.headers.get(inference.JSON_LENGTH))
+            page = {"name": name, "ready": True} if action else inference.metadata(served)
+        elif path == "/metrics":
+            _allow(scope, "GET", "HEAD")
+            scrape = metrics.Scrape(self._folder, served.name, served.version)
+            return [("content-type", metrics.CONTENT_TYPE)], scrape.text()
+        elif path == "/openapi.json":
+            page = openapi.describe(served)
+        elif path in _FIXED:
+            page = _FIXED[path]
+        else:
+            raise Refusal(404, "There is no such path. /openapi.json lists them.")
+        _allow(scope, "GET", "HEAD")
+        return served.headers, encode(page)
+
+    def _open_current(self) -> Served:
+        while True:
+            version = snapshots.current_version(self._folder)
+            try:
+                model = snapshots.open_warm(self._folder / version)
+                break
+            except GbdtlrError:
+                if version == snapshots.current_version(self._folder):  # else a newer one has displaced it
+                    raise
+        names = tuple(column.name for column in model.schema.categories)
+        if names not in self._row_counts:
+            self._row_counts[names] = metrics.RowCounts(self._folder, names)
+        return Served(self._name, version, model, self._row_counts[names])
+
+    def _follow(self) -> None:
+        """Load each new model beside the old one, then change over in one assignment."""
+        parent, logged = multiprocessing.parent_process(), ""
+        while parent is None or parent.is_alive():
+            time.sleep(snapshots.POLL_SECONDS)
+            try:
+                if snapshots.current_version(self._folder) != self._served.version:
+                    self._served, logged = self._open_current(), ""
+            except (GbdtlrError, OSError, MemoryError) as fault:
+                if repr(fault) != logged:
+                    logged = repr(fault)
+                    _log.error("A worker is left on version %s: %s", self._served.version, logged)
+        # The main process was killed outright. Without it no model would be swapped again.
+        shutil.rmtree(self._folder, ignore_errors=True)
+        signal.raise_signal(signal.SIGTERM)
+
+
+async def read_body(protocol: Any) -> bytes:
+    """The body, or enough of it to show that it is past the limit."""
+    reader = protocol.reader()
+    chunk, done = await reader.read()
+    if done:
+        return chunk
+    body, size = bytearray(chunk), len(chunk)
+    # Some excess is read and dropped: a client that is cut off while it sends never sees the refusal.
+    while not done and size < _DISCARD_BYTES:
+        chunk, done = await reader.read()
+        size += len(chunk)
+        if len(body) <= MAX_BODY_BYTES:
+            body += chunk
+    return bytes(body)
+
+
+def _allow(scope: Scope, *methods: str) -> None:
+    if scope.method not in methods:
+        raise Refusal(405, f"This path takes {methods[0]}.", [("allow", ", ".join(methods))])

@@ -1,0 +1,101 @@
+"""Private, checked copies of the model file, which the workers map and so share.
+
+The user's own file is never mapped: a `cp` over it would change the pages under a running kernel.
+"""
+
+import logging
+import shutil
+import stat
+from pathlib import Path
+
+from gbdtlr.features.schema import Schema
+from gbdtlr.model import file
+from gbdtlr.model.model import Fitted
+from gbdtlr.runtime.atomic import replacing
+from gbdtlr.runtime.errors import GbdtlrError, quoted
+from gbdtlr.serving.metrics import SwapCounts
+
+POLL_SECONDS = 0.05
+_CURRENT = "current"  # holds the name of the copy to serve, which is its version
+_VERSION_DIGITS = 12
+_log = logging.getLogger("gbdtlr")
+
+
+def current_version(folder: Path) -> str:
+    return (folder / _CURRENT).read_text()
+
+
+def open_warm(path: Path) -> Fitted:
+    """Map a copy and run its kernel once, so that no request waits for the compiler."""
+    model = file.load(path, mapped=True)
+    model.dicts.one(dict.fromkeys(model.schema.inputs))
+    return model
+
+
+class Publisher:
+    """Keeps `folder` holding the last good model that was seen at `source`."""
+
+    def __init__(self, source: Path, folder: Path) -> None:
+        self._source, self._folder, self._name = source, folder, quoted(source, 300)
+        self._counts = SwapCounts(folder)
+        self._seen = self._tried = self._stamp()
+        self.version, self._schema = self._copy()
+        self._publish(self.version)
+
+    def poll(self) -> None:
+        """Take up the file once it has changed and then held still. A bad one is logged, once."""
+        earlier, self._seen = self._seen, self._stamp()
+        if self._seen != earlier or self._seen == self._tried:
+            return
+        self._tried = self._seen
+        try:
+            self._swap(*self._copy())
+        except (GbdtlrError, OSError) as fault:
+            if self._stamp() == self._tried:  # otherwise it was still being written
+                self._counts.add("refused")
+                _log.error("%s Still serving version %s.", fault, self.version)
+
+    def _stamp(self) -> tuple[int, ...]:
+        try:
+            found = self._source.stat()
+        except OSError:
+            return ()
+        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+    def _copy(self) -> tuple[str, Schema]:
+        """Leave a checked copy under the name `incoming`."""
+        copy = self._folder / "incoming"
+        copy.unlink(missing_ok=True)  # a refused one may still be mapped
+        try:
+            found = self._source.stat()
+            if not stat.S_ISREG(found.st_mode) or found.st_size > file.MAX_BYTES:
+                raise GbdtlrError(f"{self._name} is not a gbdtlr model.")
+            shutil.copyfile(self._source, copy)
+            schema = open_warm(copy).schema
+        except OSError as fault:
+            raise GbdtlrError(f"Cannot copy the model {self._name}: {fault.strerror}.") from None
+        except GbdtlrError as fault:
+            raise GbdtlrError(str(fault).replace(quoted(copy, 300), self._name)) from None
+        return file.checksum(copy)[:_VERSION_DIGITS], schema
+
+    def _publish(self, version: str) -> None:
+        (self._folder / "incoming").replace(self._folder / version)
+        with replacing(self._folder / _CURRENT) as stream:
+            stream.write(version.encode())
+
+    def _swap(self, version: str, schema: Schema) -> None:
+        if schema.task != self._schema.task:
+            raise GbdtlrError(
+                f"The model {self._name} is for {schema.task}, which changes the form of the answers."
+                " Restart the server to serve it."
+            )
+        self._publish(version)
+        if version == self.version:
+            return
+        old, added = self.version, [name for name in schema.inputs if name not in self._schema.inputs]
+        self.version, self._schema = version, schema
+        self._counts.add("swapped")
+        _log.info("Swapped version %s for %s.", old, version)
+        if added:
+            _log.warning("Requests must now also hold %s.", ", ".join(map(quoted, added)))
+        (self._folder / old).unlink(missing_ok=True)  # its pages last while a worker maps them

@@ -1,0 +1,50 @@
+"""The code in docs/operations.md runs as it stands, but for its port."""
+
+import contextlib
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from gbdtlr.serving.server import free_address
+
+PAGE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
+
+
+def blocks(language):
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL))
+
+
+@pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="needs curl and jq")
+def test_the_daily_loop(demo, tmp_path):
+    folder, log = shutil.copytree(demo, tmp_path / "gbdtlr-demo"), tmp_path / "log"
+    script = re.sub(r"\b8000\b", str(free_address("127.0.0.1", 0)[1]), blocks("sh"))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    with log.open("wb") as stream:
+        shell = subprocess.Popen(
+            ["bash", "-euo", "pipefail", "-c", script],
+            cwd=folder,
+            env=os.environ | {"PATH": path, "TMPDIR": str(tmp_path), "no_proxy": "127.0.0.1"},
+            stdout=stream,
+            stderr=stream,
+            start_new_session=True,
+        )
+    try:
+        assert shell.wait(180) == 0, log.read_text()
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(shell.pid, signal.SIGKILL)
+    swap, back = re.findall(r"Swapped version (\w+) for (\w+)", log.read_text())
+    assert back == swap[::-1]
+
+
+def test_the_python_client(server, model, rows):
+    names = {}
+    exec(blocks("python"), names)
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    assert names["score"](columns, f"127.0.0.1:{server.port}").tolist() == model.predict(rows).tolist()
