@@ -121,7 +121,7 @@ def test_a_dead_worker_is_replaced_and_an_orphan_exits(serving, demo, rows, unti
         server.ask("/predict", {"rows": rows})
         (worker,) = worker_maps(server)
         os.kill(worker, signal.SIGKILL)
-        until(lambda: "Unexpected exit" in server.log and not refuses_connections(server))
+        until(lambda: "A worker was replaced" in server.log)
         assert server.metrics()["gbdtlr_rows_total",] == len(rows)
         server.process.kill()
         until(lambda: refuses_connections(server), 20)
@@ -139,7 +139,7 @@ def test_a_bad_start_gives_one_error(server, demo, name, busy, message):
 
 
 def test_a_missing_extra_is_named():
-    program = "import sys; sys.modules['granian'] = None; from gbdtlr.cli import main; main()"
+    program = "import sys; sys.modules['uvicorn'] = None; from gbdtlr.cli import main; main()"
     done = python("-c", program, "serve", "model")
     assert done.returncode == 1
     assert "pip install 'gbdtlr[serve]'" in done.stderr

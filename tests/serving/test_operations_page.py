@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from gbdtlr.serving.server import free_address
+from gbdtlr.serving.server import bind
 
 PAGE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
 
@@ -23,7 +23,8 @@ def blocks(language):
 @pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="needs curl and jq")
 def test_the_daily_loop(demo, tmp_path):
     folder, log = shutil.copytree(demo, tmp_path / "gbdtlr-demo"), tmp_path / "log"
-    script = re.sub(r"\b8000\b", str(free_address("127.0.0.1", 0)[1]), blocks("sh"))
+    with bind("127.0.0.1", 0) as free:
+        script = re.sub(r"\b8000\b", str(free.getsockname()[1]), blocks("sh"))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with log.open("wb") as stream:
         shell = subprocess.Popen(

@@ -22,7 +22,7 @@ def serve(
     ] = None,
 ) -> None:
     """Score rows over HTTP, and follow the model file as it is replaced."""
-    if not (find_spec("granian") and find_spec("prometheus_client")):
+    if not (find_spec("uvicorn") and find_spec("prometheus_client")):
         raise GbdtlrError("Serving needs the serve extra: pip install 'gbdtlr[serve]'.")
     from gbdtlr.serving import server
 

@@ -1,4 +1,4 @@
-"""One worker: an RSGI application that routes requests and follows the published model."""
+"""One worker: an ASGI application that routes requests and follows the published model."""
 
 import logging
 import multiprocessing
@@ -8,15 +8,14 @@ import signal
 import threading
 import time
 import traceback
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
-
-from granian.rsgi import RSGIReadError, Scope
 
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.serving import inference, metrics, openapi, snapshots
 from gbdtlr.serving.predict import predict
-from gbdtlr.serving.served import JSON, MAX_BODY_BYTES, Refusal, Reply, Served, encode
+from gbdtlr.serving.served import JSON, MAX_BODY_BYTES, Headers, Refusal, Reply, Served, encode
 
 _MODEL_PATH = re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?(/ready|/infer)?")
 _FIXED: dict[str, dict[str, Any]] = {
@@ -24,8 +23,11 @@ _FIXED: dict[str, dict[str, Any]] = {
     "/v2/health/live": {"live": True},
     "/v2/health/ready": {"live": True, "ready": True},  # a worker listens only once its model is warm
 }
-_DISCARD_BYTES = 4 * MAX_BODY_BYTES
 _log = logging.getLogger("gbdtlr")
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
 
 
 class App:
@@ -38,13 +40,10 @@ class App:
         self._requests = metrics.RequestCounts(folder)
         threading.Thread(target=self._follow, daemon=True).start()
 
-    async def __rsgi__(self, scope: Scope, protocol: Any) -> None:
-        path, body, status = scope.path, b"", 200
-        if scope.method == "POST":
-            try:
-                body = await read_body(protocol)
-            except RSGIReadError:  # the client has gone
-                return
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        path, status, body = scope["path"], 200, await read_body(receive)
+        if body is None:
+            return
         started = time.perf_counter_ns()
         endpoint = "predict" if path == "/predict" else "infer" if path.endswith("/infer") else "other"
         try:
@@ -56,9 +55,9 @@ class App:
             _log.error("%s at\n%s", type(fault).__name__, "".join(traceback.format_tb(fault.__traceback__)))
             status, headers, text = 500, [JSON], encode({"error": "The server failed. See its log."})
         self._requests.add(endpoint, status, time.perf_counter_ns() - started)
-        protocol.write_bytes(status, headers, text)
+        await reply(send, status, headers, text)
 
-    def _answer(self, scope: Scope, path: str, body: bytes) -> Reply:
+    def _answer(self, scope: Message, path: str, body: bytes) -> Reply:
         served = self._served
         if len(body) > MAX_BODY_BYTES:
             raise Refusal(413, f"The body is past the limit of {MAX_BODY_BYTES >> 20} MiB.")
@@ -71,12 +70,12 @@ class App:
                 raise Refusal(404, f"The only model here is {quoted(served.name)}, version {served.version}.")
             if action == "/infer":
                 _allow(scope, "POST")
-                return inference.infer(served, body, scope.headers.get(inference.JSON_LENGTH))
+                return inference.infer(served, body, scope["headers"])
             page = {"name": name, "ready": True} if action else inference.metadata(served)
         elif path == "/metrics":
             _allow(scope, "GET", "HEAD")
             scrape = metrics.Scrape(self._folder, served.name, served.version)
-            return [("content-type", metrics.CONTENT_TYPE)], scrape.text()
+            return [(b"content-type", metrics.CONTENT_TYPE)], scrape.text()
         elif path == "/openapi.json":
             page = openapi.describe(served)
         elif path in _FIXED:
@@ -117,22 +116,26 @@ class App:
         signal.raise_signal(signal.SIGTERM)
 
 
-async def read_body(protocol: Any) -> bytes:
-    """The body, or enough of it to show that it is past the limit."""
-    reader = protocol.reader()
-    chunk, done = await reader.read()
-    if done:
-        return chunk
-    body, size = bytearray(chunk), len(chunk)
-    # Some excess is read and dropped: a client that is cut off while it sends never sees the refusal.
-    while not done and size < _DISCARD_BYTES:
-        chunk, done = await reader.read()
-        size += len(chunk)
-        if len(body) <= MAX_BODY_BYTES:
-            body += chunk
+async def read_body(receive: Receive) -> bytes | None:
+    """The body, or enough of it to show that it is past the limit. None if the client has gone."""
+    message = await receive()
+    if not message.get("more_body"):
+        return message.get("body")
+    body = bytearray(message["body"])
+    while message["more_body"] and len(body) <= MAX_BODY_BYTES:
+        message = await receive()
+        if "body" not in message:
+            return None
+        body += message["body"]
     return bytes(body)
 
 
-def _allow(scope: Scope, *methods: str) -> None:
-    if scope.method not in methods:
-        raise Refusal(405, f"This path takes {methods[0]}.", [("allow", ", ".join(methods))])
+async def reply(send: Send, status: int, headers: Headers, text: bytes) -> None:
+    headers = [*headers, (b"content-length", b"%d" % len(text))]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": text})
+
+
+def _allow(scope: Message, *methods: str) -> None:
+    if scope["method"] not in methods:
+        raise Refusal(405, f"This path takes {methods[0]}.", [(b"allow", ", ".join(methods).encode())])

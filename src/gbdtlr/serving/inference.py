@@ -8,9 +8,9 @@ import msgspec
 import numpy as np
 
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.serving.served import Cell, Reply, Served, check_rows, decoded, encode
+from gbdtlr.serving.served import Cell, Headers, Reply, Served, check_rows, decoded, encode
 
-JSON_LENGTH = "inference-header-content-length"  # binary tensors follow that many bytes of JSON
+_JSON_LENGTH = b"inference-header-content-length"  # binary tensors follow that many bytes of JSON
 SERVER = {"name": "gbdtlr", "version": version("gbdtlr"), "extensions": ["binary_tensor_data"]}
 _DTYPES = {
     "BOOL": "?",
@@ -64,8 +64,8 @@ def metadata(served: Served) -> dict[str, Any]:
     }
 
 
-def infer(served: Served, body: bytes, json_length: str | None) -> Reply:
-    split = _split(json_length, len(body))
+def infer(served: Served, body: bytes, headers: Headers) -> Reply:
+    split = _split(dict(headers).get(_JSON_LENGTH), len(body))
     request = decoded(_REQUEST, body[:split])
     binary = _wants_binary(request, served.output)
     columns = _columns(request.inputs, io.BytesIO(body[split:]))
@@ -84,14 +84,14 @@ def infer(served: Served, body: bytes, json_length: str | None) -> Reply:
     text = encode(answer if request.id is None else answer | {"id": request.id})
     if not binary:
         return served.headers, text
-    headers = dict(served.headers) | {"content-type": "application/octet-stream", JSON_LENGTH: str(len(text))}
-    return list(headers.items()), text + scores.astype(_DTYPES["FP64"]).tobytes()
+    changed = {b"content-type": b"application/octet-stream", _JSON_LENGTH: b"%d" % len(text)}
+    return list((dict(served.headers) | changed).items()), text + scores.astype(_DTYPES["FP64"]).tobytes()
 
 
-def _split(json_length: str | None, size: int) -> int:
+def _split(json_length: bytes | None, size: int) -> int:
     if json_length is None:
         return size
-    if not (json_length.isdecimal() and len(json_length) < 20 and int(json_length) <= size):
+    if not (json_length.isdigit() and len(json_length) < 20 and int(json_length) <= size):
         raise GbdtlrError("Inference-Header-Content-Length must be a length within the body.")
     return int(json_length)
 

@@ -22,7 +22,7 @@ from prometheus_client.registry import Collector
 from gbdtlr.runtime.arrays import Ints
 from gbdtlr.runtime.atomic import replacing
 
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
 _SCORING = ("predict", "infer")
 _ENDPOINTS = (*_SCORING, "other")
 _CODES = (200, 400, 404, 405, 413, 500)

@@ -16,9 +16,9 @@ MAX_ROWS = 10_000
 MAX_CONTEXT_BYTES = 64 << 20  # times the rows, as scoring writes the context into each one
 
 Cell = str | int | float | bool | None
-Headers = list[tuple[str, str]]
+Headers = Sequence[tuple[bytes, bytes]]
 Reply = tuple[Headers, bytes]
-JSON = ("content-type", "application/json")
+JSON = (b"content-type", b"application/json")
 T = TypeVar("T")
 
 encode = msgspec.json.Encoder().encode
@@ -27,7 +27,7 @@ encode = msgspec.json.Encoder().encode
 class Refusal(GbdtlrError):
     """A fault in a request whose status is not the usual 400."""
 
-    def __init__(self, status: int, message: str, headers: Sequence[tuple[str, str]] = ()) -> None:
+    def __init__(self, status: int, message: str, headers: Headers = ()) -> None:
         super().__init__(message)
         self.status, self.headers = status, headers
 
@@ -56,7 +56,7 @@ class Served:
     def __init__(self, name: str, version: str, model: Fitted, counts: RowCounts) -> None:
         self.name, self.version, self.schema = name, version, model.schema
         self.output = "probabilities" if model.objective.clicks else "predictions"
-        self.headers = [JSON, ("model-version", version)]
+        self.headers = [JSON, (b"model-version", version.encode())]
         self._many, self._counts = model.dicts.many, counts
 
     def score(self, rows: Sequence[Row], context: Row | None) -> Doubles:

@@ -1,24 +1,28 @@
-"""The main process: it runs Granian's workers, and watches the model file for them."""
+"""The main process: it runs Uvicorn's workers, and watches the model file for them."""
 
+import contextlib
 import functools
 import logging
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from granian import Granian
-from granian.constants import HTTPModes, Interfaces
-from granian.log import LogLevels
+from uvicorn.config import STARTUP_FAILURE, Config
+from uvicorn.supervisors import Multiprocess
 
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.serving.app import App
 from gbdtlr.serving.metrics import started_workers
 from gbdtlr.serving.snapshots import POLL_SECONDS, Publisher
 
-DRAIN_SECONDS = 10
+_BACKLOG = 2048
+_DRAIN_SECONDS = 10
+_IDLE_SECONDS = 75  # longer than proxies keep a connection, so that they close it first
+_HUNG_SECONDS = 30  # a worker must finish its imports within this, even on a busy machine
 _log = logging.getLogger("gbdtlr")
 
 
@@ -26,74 +30,87 @@ def serve(source: Path, name: str, host: str, port: int, workers: int) -> None:
     """Serve until SIGTERM or SIGINT."""
     if not name or "/" in name:
         raise GbdtlrError(f"The model's name goes in a URL, so it cannot be {quoted(name)}. Pass --name.")
-    address = free_address(host, port)
-    with tempfile.TemporaryDirectory(prefix="gbdtlr-serve-") as temporary:
-        folder, stop = Path(temporary), threading.Event()
+    with bind(host, port) as listener, tempfile.TemporaryDirectory(prefix="gbdtlr-serve-") as temporary:
+        folder, stop, url = Path(temporary), threading.Event(), _url(*listener.getsockname()[:2])
         publisher = Publisher(source, folder)
 
         def watch() -> None:
-            announced = False
+            known = workers - 1
             while not stop.wait(POLL_SECONDS):
-                if not announced and started_workers(folder) >= workers and _listens(address):
-                    announced = True
-                    _log.info(
-                        "Serving %s, version %s, at %s", quoted(name), publisher.version, _url(*address)
-                    )
+                if (started := started_workers(folder)) > known:
+                    if known < workers:
+                        with contextlib.suppress(OSError):  # closed by an early SIGTERM
+                            listener.listen(_BACKLOG)  # the workers may be a moment from doing this
+                        _log.info("Serving %s, version %s, at %s", quoted(name), publisher.version, url)
+                    else:
+                        _log.warning("A worker was replaced.")
+                    known = started
                 publisher.poll()
 
         watcher = threading.Thread(target=watch)
         watcher.start()
         try:
-            run_workers(functools.partial(App, folder, name), address, workers)
+            run_workers(functools.partial(App, folder, name), listener, workers)
         finally:
             stop.set()
             watcher.join()
 
 
-def run_workers(make_app: Callable[[], Any], address: tuple[str, int], workers: int) -> None:
-    """Call `make_app` in each of that many new processes, and serve what it returns."""
-    Granian(
-        "gbdtlr",
-        *address,
-        interface=Interfaces.RSGI,
-        http=HTTPModes.http1,
-        websockets=False,
-        workers=workers,
-        respawn_failed_workers=True,
-        workers_kill_timeout=DRAIN_SECONDS,
-        log_level=LogLevels.warning,
-        log_dictconfig={
-            "handlers": {"console": {"class": "logging.StreamHandler"}},
-            "loggers": {"_granian": {"handlers": ["console"]}},
-        },
-    ).serve(target_loader=make_app, wrap_loader=False)
-
-
-def free_address(host: str, port: int) -> tuple[str, int]:
-    """The numeric address to listen on; port 0 picks a free one.
-
-    Granian binds with SO_REUSEPORT, so it would silently split the traffic with another gbdtlr server.
-    """
+def bind(host: str, port: int) -> socket.socket:
+    """A socket that does not listen yet. Port 0 picks a free one."""
+    listener = None
     try:
         # IPv4 first, as that is where most clients look for `localhost`.
-        family, kind, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-        with socket.socket(family, kind) as probe:
-            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # lingering connections are no bar
-            probe.bind(address)
-            return probe.getsockname()[:2]
+        family, kind, protocol, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        listener = socket.socket(family, kind, protocol)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # lingering connections are no bar
+        listener.bind(address)
     except (OSError, UnicodeError) as fault:
+        if listener:
+            listener.close()
         reason = getattr(fault, "strerror", "Not a host name")
         raise GbdtlrError(
             f"Cannot listen on {quoted(host)}, port {port}: {reason}. Choose another --host or --port."
         ) from None
+    return listener
 
 
-def _listens(address: tuple[str, int]) -> bool:
+def run_workers(make_app: Callable[[], Any], listener: socket.socket, workers: int) -> None:
+    """Call `make_app` in each of that many new processes, and serve what it returns."""
+    config = Config(
+        functools.partial(_start, make_app),
+        factory=True,
+        workers=workers,
+        backlog=_BACKLOG,
+        lifespan="off",
+        ws="none",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        log_level="warning",
+        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+        timeout_worker_healthcheck=_HUNG_SECONDS,
+    )
+    supervisor = _Supervisor(config, sockets=[listener])
+    supervisor.run()
+    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
+        raise GbdtlrError("A worker could not start.")
+
+
+class _Supervisor(Multiprocess):
+    def terminate_all(self) -> None:
+        for listener in self.sockets:
+            listener.close()  # or new clients would queue for workers that no longer accept them
+        super().terminate_all()
+
+
+def _start(make_app: Callable[[], Any]) -> Any:
     try:
-        socket.create_connection(address, timeout=1).close()
-    except OSError:
-        return False
-    return True
+        return make_app()
+    except (GbdtlrError, OSError, MemoryError) as fault:
+        _log.error("%r", fault)
+        sys.exit(STARTUP_FAILURE)  # any other status would be met with endless restarts
 
 
 def _url(host: str, port: int) -> str:
