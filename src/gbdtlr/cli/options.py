@@ -40,6 +40,5 @@ def names(lists: list[str] | None) -> list[str]:
     """The names in repeated, comma-separated options. A name that holds a comma goes in double quotes."""
     import csv
 
-    return [
-        name.strip() for row in csv.reader(lists or [], skipinitialspace=True) for name in row if name.strip()
-    ]
+    lines = "\n".join(lists or []).splitlines(keepends=True)
+    return [name.strip() for row in csv.reader(lines, skipinitialspace=True) for name in row if name.strip()]

@@ -119,10 +119,11 @@ def _column(name: object, values: Any) -> pa.Array | pa.ChunkedArray:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
-        return from_texts([_text(value) for value in values])  # mixed types have only text in common
+        return from_texts(list(map(spelt, values)))  # mixed types have only text in common
 
 
-def _text(value: object) -> str | None:
+def spelt(value: object) -> str | None:
+    """A value as a file would hold it, or None if it is missing."""
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, float | np.floating):

@@ -11,9 +11,9 @@ from sklearn.utils import check_array, check_consistent_length, check_random_sta
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from gbdtlr.api import train
+from gbdtlr.api import Model, train
 from gbdtlr.data.frames import as_table
-from gbdtlr.data.request import ReadOptions, Request
+from gbdtlr.data.request import Names, ReadOptions, Request
 from gbdtlr.features.schema import Task
 from gbdtlr.runtime.arrays import Doubles
 
@@ -23,6 +23,7 @@ _TINY = 60  # rows
 
 class _GBDTLR(BaseEstimator):
     _task: ClassVar[Task]
+    model_: Model
 
     def __init__(
         self,
@@ -84,13 +85,14 @@ class _GBDTLR(BaseEstimator):
         def name(column: str | int) -> str:
             return column if isinstance(column, str) else names[column]
 
-        seed = self.random_state
+        state = self.random_state
+        seed = int(state) if isinstance(state, numbers.Integral) else check_random_state(state).randint(2**30)
         self.model_ = train(
             table,
             _LABEL,
             weight=_WEIGHT,
             task=self._task,
-            keep=names,  # a caller's features are never dropped or refused
+            keep=Names(names, "X").offered,  # a caller's features are never dropped or refused
             categorical=list(map(name, () if self.categorical is None else self.categorical)),
             time=None if self.time is None else name(self.time),
             preset=self.preset,
@@ -103,8 +105,7 @@ class _GBDTLR(BaseEstimator):
             feature_fraction=self.colsample_bytree,
             C=self.C,
             lightgbm=self.lightgbm or {},
-            seed=(seed if isinstance(seed, numbers.Integral) else check_random_state(seed).randint(2**30))
-            % 2**30,
+            seed=seed % 2**30,
             threads=self._threads,
         )
         return self
@@ -120,7 +121,7 @@ class _GBDTLR(BaseEstimator):
         named = framed and all(isinstance(name, str) for name in getattr(X, "column_names", X.columns))
         if reset:
             self.n_features_in_ = table.num_columns
-            vars(self).pop("feature_names_in_", None)
+            self.__dict__.pop("feature_names_in_", None)
             if named:
                 self.feature_names_in_ = np.array(table.column_names, object)
         if named and hasattr(self, "feature_names_in_"):
@@ -210,7 +211,7 @@ def _unmixed(X: Any) -> Any:
     return np.array(X, object) if isinstance(X, list | tuple) else X
 
 
-def _canonical(table: pa.Table, weight: Doubles) -> tuple[pa.Table, Doubles]:
+def _canonical(table: pa.Table, weight: Doubles) -> tuple[pa.Table, Any]:
     """Rows sorted, with copies merged. On a handful of rows, the luck of their order would show in the model."""
     rows = np.flatnonzero(weight)
     texts = [repr(row) for row in table.take(rows).to_pylist()]

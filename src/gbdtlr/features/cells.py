@@ -1,7 +1,7 @@
 """What a cell means: its key as a category, and its value as a number.
 
-`1005`, `"1005"` and `1005.0` share a key, and true and false are 1 and 0. Any other text is hashed
-as it stands, less surrounding spaces, so `00001005` and `12345e67` are ids of their own.
+`1005`, `"1005"`, `1005.0` and `1.005e+03` share a key, and true and false are 1 and 0. Any other text
+is hashed as it stands, less surrounding spaces, so `00001005` and `12345e67` are ids of their own.
 """
 
 from typing import Any, NamedTuple
@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gbdtlr.data.arrays import text_view, view
+from gbdtlr.data.arrays import from_texts, text_view, view
+from gbdtlr.data.frames import spelt
 from gbdtlr.data.request import MISSING
 from gbdtlr.features.hashing import GOLDEN, mix
 from gbdtlr.runtime.arrays import Bytes, Doubles, Keys
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.runtime.jit import inline, kernel
+from gbdtlr.runtime.jit import kernel, scanner
 
 # Kinds of cell. An ID_LIKE one reads as a number but is spelt like an id: 007, 12345e67, or 16 digits.
 BLANK, INTEGER, DECIMAL, ID_LIKE, TEXT = range(5)
@@ -35,6 +36,8 @@ _MISSING_CATEGORIES = _words(
 )
 _TRUE, _FALSE, _INF, _INFINITY = _words(["true", "false", "inf", "infinity"], int(_LOWER))
 _POWERS = 10.0 ** np.arange(309)
+(_NO_BREAK_SPACE,) = _words("\u00a0")
+_WIDE_SPACES = _words("\u2007\u2009\u200b\u202f\u3000\ufeff")  # three bytes each
 
 
 class Cells(NamedTuple):
@@ -52,12 +55,8 @@ def read_column(column: pa.Array, name: str, *, key: bool, number: bool) -> Cell
         values = pa.concat_arrays([column.dictionary, pa.nulls(1, column.dictionary.type)])
         codes = view(column.indices, f"i{kind.index_type.bit_width // 8}").astype(np.int64)
         codes = np.where(_nulls(column), len(values) - 1, codes % (1 << min(kind.index_type.bit_width, 62)))
-        return Cells(
-            *(
-                part[codes] if len(part) else part
-                for part in read_column(values, name, key=key, number=number)
-            )
-        )
+        known = read_column(values, name, key=key, number=number)
+        return Cells._make(part[codes] if len(part) else part for part in known)
     cells = Cells(np.empty(rows * key, np.uint64), np.empty(rows * number), np.empty(rows * number, np.uint8))
     native = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
     if not (native and _read_native(column, cells)):
@@ -66,23 +65,25 @@ def read_column(column: pa.Array, name: str, *, key: bool, number: bool) -> Cell
         _read_texts(data, offsets, *cells)
     if column.null_count:
         blank = _nulls(column)
-        for part, value in zip(cells, (MISSING_KEY, np.nan, BLANK), strict=True):
-            part[blank[: len(part)]] = value
+        if key:
+            cells.keys[blank] = MISSING_KEY
+        if number:
+            cells.numbers[blank], cells.kinds[blank] = np.nan, BLANK
     return cells
 
 
 def as_text(column: pa.Array, name: str) -> pa.Array:
-    """The column as strings, with whole floats spelt as integers."""
+    """The column as strings. Floats and times are spelt as they would be in a dict, not as Arrow would."""
+    kind = column.type
     try:
-        if pa.types.is_floating(column.type):
-            import pyarrow.compute as pc
-
-            wide = column.cast(pa.float64())
-            whole = pc.equal(wide, wide.cast(pa.int64(), safe=False).cast(pa.float64(), safe=False))
-            return pc.if_else(
-                whole, wide.cast(pa.int64(), safe=False).cast(pa.string()), column.cast(pa.string())
-            )
-        return column if column.type == pa.string() else column.cast(pa.string())
+        if pa.types.is_dictionary(kind):
+            return as_text(column.dictionary, name).take(column.indices)
+        if pa.types.is_floating(kind) or pa.types.is_temporal(kind):
+            coded = column.dictionary_encode()
+            known = coded.dictionary
+            values = view(known, f"f{kind.byte_width}") if pa.types.is_floating(kind) else known.to_pylist()
+            return from_texts(list(map(spelt, values))).take(coded.indices)
+        return column if kind == pa.string() else column.cast(pa.string())
     except pa.ArrowException:
         raise GbdtlrError(
             f"Column {quoted(name)} has the type {quoted(column.type)}, which is neither numbers nor text."
@@ -126,22 +127,33 @@ def _read_texts(data: Bytes, offsets: Any, keys: Keys, numbers: Doubles, kinds: 
             keys[row] = MISSING_KEY if blank else cell_key(data, start, stop)
 
 
-@inline
+@scanner
 def _byte(data: Any, at: int) -> int:
     return np.int64(data[np.uint64(at)])  # type: ignore[return-value]
 
 
-@inline
-def trimmed(data: Any, start: int, stop: int) -> tuple[int, int]:
+@scanner
+def trimmed(data: Any, start: Any, stop: Any) -> tuple[int, int]:
     """A cell's bounds, less spaces and control characters at its ends."""
-    while start < stop and _byte(data, start) <= 32:
-        start += 1
-    while start < stop and _byte(data, stop - 1) <= 32:
-        stop -= 1
+    while start < stop and not 32 < _byte(data, start) < 128:
+        width = 1 if _byte(data, start) <= 32 else 2 if _byte(data, start) == 0xC2 else 3
+        if start + width > stop or not _is_space(_word(data, start, start + width)):
+            break
+        start += width
+    while start < stop and not 32 < _byte(data, stop - 1) < 128:
+        width = 1 if _byte(data, stop - 1) <= 32 else 2 if _byte(data, stop - 1) == 0xA0 else 3
+        if stop - width < start or not _is_space(_word(data, stop - width, stop)):
+            break
+        stop -= width
     return start, stop
 
 
-@inline
+@scanner
+def _is_space(word: Any) -> bool:
+    return (word <= np.uint64(32)) | (word == _NO_BREAK_SPACE) | _among(word, _WIDE_SPACES)
+
+
+@scanner
 def _among(word: Any, words: Keys) -> bool:
     found = False
     for at in range(len(words)):
@@ -149,7 +161,7 @@ def _among(word: Any, words: Keys) -> bool:
     return found
 
 
-@inline
+@scanner
 def _word(data: Any, start: int, stop: int) -> Any:
     word = np.uint64(0)
     for at in range(start, stop):
@@ -157,7 +169,7 @@ def _word(data: Any, start: int, stop: int) -> Any:
     return word
 
 
-@inline
+@scanner
 def cell_key(data: Any, start: int, stop: int) -> Any:
     """The key of trimmed text."""
     if start == stop:
@@ -178,6 +190,10 @@ def cell_key(data: Any, start: int, stop: int) -> Any:
                 value = value * 10 + _byte(data, at) - 48
     if others == 0 and 0 < stop - first <= 18 and (_byte(data, first) != 48 or stop - first == 1):
         return np.uint64(value if first == start else -value)
+    if stop - start > 4 and _byte(data, stop - 3) == 43:  # R writes 100000 as 1e+05
+        number, kind = cell_number(data, start, stop)
+        if kind == INTEGER and abs(number) < 1e15:
+            return np.uint64(np.int64(number))
     key = np.uint64(stop - start) * GOLDEN
     word = np.uint64(0)
     for at in range(start, stop, 8):
@@ -191,7 +207,7 @@ def cell_key(data: Any, start: int, stop: int) -> Any:
     return key
 
 
-@inline
+@scanner
 def cell_number(data: Any, start: int, stop: int) -> tuple[float, int]:
     """The value and kind of trimmed text."""
     if start == stop:
@@ -239,7 +255,7 @@ def cell_number(data: Any, start: int, stop: int) -> tuple[float, int]:
     return sign * value, INTEGER if whole else DECIMAL
 
 
-@inline
+@scanner
 def _named_number(data: Any, start: int, first: int, stop: int, sign: float) -> tuple[float, int]:
     if stop - first <= 8:
         word, unsigned = _word(data, start, stop) | _LOWER, _word(data, first, stop) | _LOWER

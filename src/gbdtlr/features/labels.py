@@ -53,7 +53,10 @@ def read_labels(batch: Batch, column: pa.Array, schema: Schema) -> Doubles:
         )
     else:
         classes = {schema.positive, *([schema.negative] if schema.negative else set(values) - MISSING)}
-        remedy = f"The labels are {' and '.join(map(quoted, sorted(classes)[:2]))}."
+        remedy = (
+            f"There can be only two labels: the click (--positive) is {quoted(schema.positive)}, and the other"
+            f" is {quoted(schema.negative)}."
+        )
     bad = np.array([value not in classes for value in values], bool)[codes]
     if bad.any() and values[codes[bad.argmax()]] in MISSING:
         remedy = "Every row needs a label."

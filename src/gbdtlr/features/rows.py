@@ -17,7 +17,10 @@ from gbdtlr.features.schema import Schema, on_clock
 from gbdtlr.runtime.arrays import Doubles, Keys, Singles
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
-NOT_A_NUMBER = "It is a column of numbers: mend the value, or train with --categorical naming the column."
+NOT_A_NUMBER = (
+    "It is a column of numbers, which are written plainly, as in -1234.5, or left empty."
+    " Mend the value, or train with --categorical naming the column."
+)
 
 
 class Rows(NamedTuple):
@@ -35,7 +38,7 @@ class Rows(NamedTuple):
 
     def take(self, chosen: Any) -> "Rows":
         """A copy of the rows at these positions."""
-        return Rows(*(part.take(chosen, axis=0) for part in self))
+        return Rows._make(part.take(chosen, axis=0) for part in self)
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":

@@ -1,12 +1,11 @@
 """What each column of a log is for."""
 
-from typing import Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
 Task = Literal["classification", "regression"]
 Clock = Literal["hour of day", "weekday"]
-Seconds = TypeVar("Seconds")
 
 
 class Column(msgspec.Struct, frozen=True):
@@ -63,6 +62,6 @@ class Schema(msgspec.Struct, frozen=True):
         return [*names, self.id] if self.id else names
 
 
-def on_clock(clock: Clock, seconds: Seconds) -> Seconds:
-    """The hour (UTC, or as written where no zone was given) or the weekday (Monday is 0)."""
-    return seconds // 3600 % 24 if clock == "hour of day" else (seconds // 86400 + 3) % 7  # type: ignore[operator]
+def on_clock(clock: Clock, seconds: Any) -> Any:
+    """The hour (UTC, or as written where no zone was given) or the weekday (Monday is 0), of a number or an array."""
+    return seconds // 3600 % 24 if clock == "hour of day" else (seconds // 86400 + 3) % 7

@@ -4,6 +4,7 @@ import numpy as np
 
 from gbdtlr.features.fields import MAX_ORDER
 from gbdtlr.features.history import CODE, NUMBER
+from gbdtlr.features.table import ENTRY
 from gbdtlr.metrics import MODELS
 from gbdtlr.model.model import Fitted
 from gbdtlr.runtime.errors import GbdtlrError
@@ -11,6 +12,7 @@ from gbdtlr.runtime.errors import GbdtlrError
 _MAX_WIDTH = 100_000  # columns, fields or features
 _MAX_TREES = 100_000
 _LARGEST = 1e100
+_CACHED_ENTRIES = 8192  # checked together, so that the table is read from memory once
 
 
 def check(model: Fitted) -> None:
@@ -45,7 +47,10 @@ def check(model: Fitted) -> None:
 
     entries = history.entries
     _require(np.count_nonzero(entries["key"]) < 0.9 * len(entries), "table")  # a search ends at an empty slot
-    _require(entries["variance"].min() >= 0, "table")
+    for start in range(0, len(entries), _CACHED_ENTRIES):
+        part = entries[start : start + _CACHED_ENTRIES]
+        _require(all(np.isfinite(part[name]).all() for name in ENTRY.names or () if name != "key"), "table")
+        _require(part["variance"].min() >= 0, "table")
 
     forest = head.forest
     forest.validate()
@@ -55,7 +60,7 @@ def check(model: Fitted) -> None:
     _require((bounds[1:] >= bounds[:-1]).all(), "forests")
     _require(len(head.means) == len(head.variances) == len(head.support) == len(forest.leaf_values), "leaves")
     with np.errstate(all="ignore"):
-        weights = (head.means, head.variances, forest.leaf_values, fields["prior"], entries["mean"].sum())
+        weights = (head.means, head.variances, forest.leaf_values, fields["prior"])
         terms = (head.intercept, head.slope, head.start, objective.average, objective.spread)
         _require(all((np.abs(part, dtype=float) < _LARGEST).all() for part in (*weights, *terms)), "weights")
 

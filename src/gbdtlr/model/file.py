@@ -25,9 +25,8 @@ VERSION = 1
 MAX_BYTES = 2 << 30
 _MAX_HEADER_BYTES = 64 << 20
 _MAGIC = b"\x89GBDTLR\n"
-_PREFIX = struct.Struct(
-    "<8sIIQ32s8x"
-)  # magic, version, header bytes, file bytes, SHA-256 of all that follows
+# magic, version, header bytes, file bytes, SHA-256 of all that follows
+_PREFIX = struct.Struct("<8sIIQ32s8x")
 _ALIGN = 64
 
 # Each part's fields: a dtype for an array, and None for a number in the header.
@@ -95,20 +94,19 @@ def load(path: str | os.PathLike[str], *, mapped: bool = False) -> Fitted:
                 stream.read(_PREFIX.size), os.fstat(stream.fileno()).st_size, name
             )
             if mapped:
-                data = np.frombuffer(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)[
-                    _PREFIX.size :
-                ]
+                pages = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+                data = np.frombuffer(pages, np.uint8, offset=_PREFIX.size)
             else:
                 room = np.zeros(size + _ALIGN, np.uint8)
                 data = room[-room.ctypes.data % _ALIGN :][: size - _PREFIX.size]
-                stream.readinto(data)
+                stream.readinto(data.data)
                 data.flags.writeable = False
     except OSError as fault:
         raise GbdtlrError(f"Cannot read the model {name}: {fault.strerror}.") from None
-    if hashlib.sha256(data).digest() != digest:
+    if hashlib.sha256(data.data).digest() != digest:
         raise GbdtlrError(f"The model {name} is damaged: its checksum does not match.")
     try:
-        model = _decode(msgspec.json.decode(data[:header_bytes], type=_Header), data[header_bytes:])
+        model = _decode(msgspec.json.decode(data[:header_bytes].data, type=_Header), data[header_bytes:])
         check(model)
     except (msgspec.MsgspecError, ValueError, KeyError, OverflowError, RecursionError) as fault:
         raise GbdtlrError(f"The model {name} is damaged: {quoted(fault, 200)}") from None
@@ -141,7 +139,7 @@ def _decode(header: _Header, data: Any) -> Fitted:
         if dtype is None:
             return header.numbers[name]
         start, items = header.arrays[name]
-        if start % _ALIGN or items < 0:
+        if start % _ALIGN or min(start, items) < 0:
             raise ValueError(name)
         array = np.frombuffer(data, dtype, items, start)
         return array.view(np.uint8) != 0 if array.dtype == bool else array

@@ -14,14 +14,14 @@ from gbdtlr.runtime.errors import GbdtlrError, quoted
 def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
     """Refuse, before any work is done, an output that cannot be written or that is also an input."""
     target, name = Path(path), quoted(path, 300)
-    if target.is_dir():
+    if target.is_dir() or os.fspath(path).endswith("/"):
         raise GbdtlrError(f"The output {name} is a folder. Give a file name.")
-    if not target.resolve().parent.is_dir():
-        raise GbdtlrError(f"Cannot write {name}: its folder does not exist.")
+    real = _real(path)
+    if not _is_stream(target) and not (real.parent.is_dir() and os.access(real.parent, os.W_OK)):
+        why = "is not writable" if real.parent.is_dir() else "does not exist"
+        raise GbdtlrError(f"Cannot write {name}: its folder {why}.")
     for other in map(Path, inputs):
-        if target.resolve() == other.resolve() or (
-            target.exists() and other.exists() and target.samefile(other)
-        ):
+        if real == _real(other) or (target.exists() and other.exists() and target.samefile(other)):
             raise GbdtlrError(f"The output {name} is also an input or another output. Choose another name.")
 
 
@@ -29,11 +29,11 @@ def check_output(path: str | os.PathLike[str], inputs: Iterable[str | os.PathLik
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A stream whose contents replace the file only once the block has ended without an error."""
     check_output(path)
-    if Path(path).exists() and not Path(path).is_file():  # a pipe or a device cannot be replaced
+    if _is_stream(Path(path)):
         with Path(path).open("wb") as stream:
             yield stream
         return
-    target = Path(path).resolve()
+    target = _real(path)
     partial = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("xb") as stream:
@@ -48,3 +48,12 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def _is_stream(path: Path) -> bool:
+    """Whether it is a pipe or a device, which cannot be replaced."""
+    return path.exists() and not path.is_file()
+
+
+def _real(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.realpath(path))  # `Path.resolve` raises on a loop of links

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import logging
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
@@ -13,6 +14,7 @@ from numba.core.caching import FunctionCache
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_COMPILED = re.compile(rb"numba|@kernel|@inline|@scanner")
 
 
 @functools.cache
@@ -24,9 +26,7 @@ def _source_digest(package: str) -> str:
         ("runtime", "features", "trees", "linear", own) if own in ("model", "training") else ("runtime", own)
     )
     sources = (path.read_bytes() for folder in folders for path in sorted((root / folder).glob("*.py")))
-    return hashlib.sha256(
-        b"".join(text for text in sources if b"numba" in text or b"@kernel" in text)
-    ).hexdigest()
+    return hashlib.sha256(b"".join(filter(_COMPILED.search, sources))).hexdigest()
 
 
 @functools.cache
@@ -56,7 +56,7 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 
     Kernels check no bounds, and division by zero gives inf or NaN as in NumPy.
     """
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
     with contextlib.suppress(RuntimeError):
         compiled._cache = _Cache(function)
     return cast(Callable[P, R], compiled)
@@ -65,6 +65,15 @@ def kernel(function: Callable[P, R]) -> Callable[P, R]:
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """A small helper for kernels, folded into each caller."""
     return cast(Callable[P, R], numba.njit(nogil=True, error_model="numpy", forceinline=True)(function))
+
+
+def scanner(function: Callable[P, R]) -> Callable[P, R]:
+    """As `inline`, without counting references to its arrays, which can cost more than a short loop.
+
+    It must neither make an array nor return one.
+    """
+    options: Any = {"forceinline": True, "_nrt": False}
+    return cast(Callable[P, R], numba.njit(nogil=True, error_model="numpy", **options)(function))
 
 
 def bound(compiled: Callable[P, R], *args: P.args, **_: P.kwargs) -> Callable[P, R]:

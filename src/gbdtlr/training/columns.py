@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gbdtlr.data.log import Log, ReadOptions, Share, open_log
 from gbdtlr.data.times import ORDER, infer_time_format
-from gbdtlr.features.cells import read_column
+from gbdtlr.features.cells import MISSING_KEY, read_column
 from gbdtlr.features.inference import infer_column, lost_digits
 from gbdtlr.features.labels import negative_class, spelling
 from gbdtlr.features.rows import Rows
@@ -21,6 +21,7 @@ from gbdtlr.training.options import Options
 _HEAD_ROWS = 50_000
 _HEAD_CELLS = 2_000_000
 _ENOUGH_ROWS = 100  # to take distinct values for ids
+_UNIQUE, _COUNTER = "no value repeats", "it counts the rows"
 # A clock says something of later rows only once the log has gone round it.
 _PERIODS: dict[Clock, int] = {"hour of day": 23 * 3600, "weekday": 7 * 86400}
 
@@ -77,7 +78,7 @@ def infer_roles(shares: list[Share], roles: Roles, names: list[str], options: Op
     dropped = dict(roles.dropped)
     for column in [column for column in columns if not column.clock and column.name not in roles.kept]:
         if _counts_rows(head[column.name], column):
-            dropped[column.name] = "it counts the rows"
+            dropped[column.name] = _COUNTER
     notes = []
     if rounded := [name for name in names if name not in dropped and lost_digits(head[name], name)]:
         notes.append(
@@ -102,14 +103,16 @@ def screen(roles: Roles, sample: Rows, whole: bool, span: float) -> Roles:
             if span < _PERIODS[column.clock] or distinct == 1:
                 dropped[column.name] = "it has one value" if distinct == 1 else "the log is too short"
         elif column.name not in roles.kept:
+            unique = column.category and distinct == sample.size
+            ids = unique and sample.size >= _ENOUGH_ROWS
             if distinct == 1 and whole:
-                dropped[column.name] = "it has one value"
-            elif column.category and distinct == sample.size >= _ENOUGH_ROWS:
-                column = Column(column.name, column.number, category=False)
-                if not column.number:
-                    dropped[column.name] = "no value repeats"
+                empty = values[0] == MISSING_KEY or np.isnan(values[0])
+                dropped[column.name] = "it is empty" if empty else "it has one value"
+            elif (ids and not column.number) or (unique and _is_id(column.name)):
+                dropped[column.name] = _UNIQUE
             else:
                 refuse_leak(column.name, values, number, sample.label, roles.schema.task)
+                column = Column(column.name, column.number, category=column.category and not ids)
         columns.append(column)
     return _narrowed(roles, columns, dropped)
 
@@ -121,10 +124,14 @@ def _narrowed(roles: Roles, columns: list[Column], dropped: dict[str, str]) -> R
         why = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(dropped.items())[:5])
         raise GbdtlrError(f"The log has no column to learn from{f' ({why})' if why else ''}.")
     for name, reason in list(dropped.items()):
-        if not schema.id and name.lower() == "id" and reason in ("no value repeats", "it counts the rows"):
+        if not schema.id and _is_id(name) and reason in (_UNIQUE, _COUNTER):
             schema = msgspec.structs.replace(schema, id=name)
             del dropped[name]
     return roles._replace(schema=schema, dropped=dropped)
+
+
+def _is_id(name: str) -> bool:
+    return name.lower() == "id"
 
 
 def _head(shares: list[Share], names: list[str]) -> dict[str, pa.Array]:

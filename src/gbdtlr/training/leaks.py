@@ -45,6 +45,8 @@ def _reveals(values: Any, numbers: Singles | None, clicked: Any) -> str | None:
     enough = max(_LEAST_ROWS, _LEAST_CLICKS * clicks.sum(), np.log(1e-6) / np.log(clicked.mean()))
     if filled >= enough and others.sum() - others[usual] <= _ERRORS * filled:
         return "rows without a click all have the same value there, so any other value means a click"
+    if clicks.sum() - clicks.max() + others[clicks.argmax()] <= _ERRORS * rarer:
+        return "the clicks all have the same value there, and no other row has it"
     if np.minimum(clicks, others).sum() + np.count_nonzero(clicks + others == 1) <= _ERRORS * rarer:
         return "each of its values goes with just one label"
     if numbers is not None:
