@@ -1,11 +1,12 @@
 """Finding the crosses of atoms that explain what the single columns leave.
 
-A candidate is tried by replaying the rows: each is corrected by the shrunken mean residual of the
-rows before its block that share its cell. So its gain is measured on rows that it has not seen.
+A cross can help in two ways. The *clicks* of a cell can predict its later rows: a candidate is tried
+by correcting each row with the shrunken residuals of its cell in earlier blocks, so the gain is
+measured on unseen rows. Or its *frequency* can matter, as where a pair that recurs is a habit.
 """
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -14,14 +15,21 @@ import numpy as np
 from gbdtlr.features.fields import MAX_ORDER
 from gbdtlr.features.hashing import GOLDEN, mixed
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Singles, Slots
-from gbdtlr.runtime.jit import kernel
+from gbdtlr.runtime.jit import inline, kernel
 from gbdtlr.runtime.losses import Loss
 from gbdtlr.runtime.threads import over_ranges
 
 _PENALTIES = (1.0, 4.0, 16.0, 64.0)
 _LEAST_Z = 1.0  # a weak cross costs little, since its learned penalty can silence it
+_GROWING = 5  # a cross is extended if it gains this many times the least
+_FREQUENCY_GAIN = 5e-4
+_FREQUENCY_CROSSES = 8
+_FREQUENCY_PENALTY = 10.0
+_BANDS = (1.5 * np.log2(np.maximum(np.arange(1 << 16), 1))).astype(np.uint8)  # of a cell's count
 
 Atoms = tuple[int, ...]
+# Takes (cells, edges, slopes, steps), fills in each row's correction, and gives the loss saved and the penalty.
+Trial = Callable[[Slots, Ints, Singles, Singles], tuple[float, float]]
 
 
 class Cross(NamedTuple):
@@ -36,6 +44,7 @@ class CrossSearch:
     def __init__(
         self,
         atoms: Keys,
+        columns: Sequence[int],
         edges: Ints,
         label: Doubles,
         weight: Doubles,
@@ -43,24 +52,35 @@ class CrossSearch:
         loss: Loss,
         threads: int,
     ) -> None:
-        """`atoms` is [rows, atoms], `edges` bounds the blocks, and `margins` were predicted out of sample."""
+        """`atoms` is [rows, atoms]; those from the same one of `columns` are never crossed.
+
+        `edges` bound the blocks, and `margins` were predicted out of sample.
+        """
         salts = np.arange(1, atoms.shape[1] + 1, dtype=np.uint64) * GOLDEN
         self._hashes = [
             mixed(column ^ salt).astype(np.uint32) for column, salt in zip(atoms.T, salts, strict=True)
         ]
-        self._edges, self._label, self._weight, self._loss, self._threads = (
-            edges,
-            label,
-            weight,
-            loss,
-            threads,
-        )
+        self._columns, self._edges, self._label, self._weight = columns, edges, label, weight
+        self._loss, self._threads = loss, threads
         self._total = max(float(np.sum(weight * loss.losses(label, margins))), 1e-12)
         self._move_to(margins)
+        self.found: list[Cross] = []
 
-    def run(self, columns: Sequence[int], most: int, least_gain: float) -> list[Cross]:
-        """Up to `most` crosses. Atoms from the same one of `columns` are never crossed."""
-        tried: set[Atoms] = set()
+    def by_clicks(self, most: int, least_gain: float) -> None:
+        self._search(_try_clicks, [], most, least_gain)
+
+    def by_frequency(self) -> None:
+        """For rows in no order of time, whose keys the trees count over the whole log."""
+        known = [*((atom,) for atom in range(len(self._columns))), *(cross.atoms for cross in self.found)]
+        for atoms in known:
+            self._move_to(self._margins + self._try(_try_frequency, atoms)[2])
+        self._search(
+            _try_frequency, [cross.atoms for cross in self.found[:4]], _FREQUENCY_CROSSES, _FREQUENCY_GAIN
+        )
+
+    def _search(self, trial: Trial, stems: list[Atoms], most: int, least_gain: float) -> None:
+        """Try every pair, and each stem and each good pick with one more atom."""
+        columns, tried = self._columns, {cross.atoms for cross in self.found}
         queue: list[tuple[float, Atoms]] = []
 
         def offer(candidates: Iterable[Atoms]) -> None:
@@ -68,26 +88,30 @@ class CrossSearch:
                 new for new in candidates if new not in tried and len({columns[a] for a in new}) == len(new)
             ]
             tried.update(fresh)
-            for atoms, gain in zip(fresh, self._gains(fresh), strict=True):
+            for atoms, gain in zip(fresh, self._gains(trial, fresh), strict=True):
                 if gain > least_gain:
                     heapq.heappush(queue, (-gain, atoms))
 
+        def extend(stem: Atoms) -> None:
+            offer(tuple(sorted((*stem, other))) for other in range(len(columns)) if len(stem) < MAX_ORDER)
+
         offer(combinations(range(len(columns)), 2))
-        found: list[Cross] = []
-        while queue and len(found) < most:
+        for stem in stems:
+            extend(stem)
+        most += len(self.found)
+        while queue and len(self.found) < most:
             atoms = heapq.heappop(queue)[1]
-            gain, penalty, steps = self._best(atoms)
+            gain, penalty, steps = self._try(trial, atoms)
             effects = steps * (self._slopes[:, 0] - 0.5 * self._slopes[:, 1] * steps)
             if gain < max(least_gain, _LEAST_Z * np.sqrt(np.square(effects).sum()) / self._total):
                 continue
             if queue and gain < -queue[0][0]:  # earlier picks have taken some of its gain
                 heapq.heappush(queue, (-gain, atoms))
                 continue
-            found.append(Cross(atoms, gain, 0.5 / penalty))
+            self.found.append(Cross(atoms, gain, 0.5 / penalty))
             self._move_to(self._margins + steps)
-            if len(atoms) < MAX_ORDER and gain > 5 * least_gain:
-                offer(tuple(sorted((*atoms, other))) for other in range(len(columns)))
-        return found
+            if gain > min(_GROWING * least_gain, _FREQUENCY_GAIN):
+                extend(atoms)
 
     def _move_to(self, margins: Doubles) -> None:
         self._margins = margins
@@ -95,55 +119,84 @@ class CrossSearch:
             np.float32
         )
 
-    def _replay(self, atoms: Atoms, sums: Singles) -> Doubles:
-        cells = self._hashes[atoms[0]] ^ self._hashes[atoms[1]]
-        for atom in atoms[2:]:
-            cells ^= self._hashes[atom]
-        return _replay(cells, self._edges, self._slopes, sums) / self._total
+    def _try(self, trial: Trial, atoms: Atoms) -> tuple[float, float, Singles]:
+        """A candidate's gain, its penalty, and the correction to each row."""
+        cells, steps = self._hashes[atoms[0]], np.empty(len(self._label), np.float32)
+        for atom in atoms[1:]:
+            cells = cells ^ self._hashes[atom]
+        saved, penalty = trial(cells, self._edges, self._slopes, steps)
+        return saved / self._total, penalty, steps
 
-    def _gains(self, candidates: list[Atoms]) -> list[float]:
+    def _gains(self, trial: Trial, candidates: list[Atoms]) -> list[float]:
         gains = [0.0] * len(candidates)
 
         def work(start: int, stop: int) -> None:
-            sums = np.empty((2, len(self._label)), np.float32)
-            gains[start:stop] = [self._replay(atoms, sums).max() for atoms in candidates[start:stop]]
+            gains[start:stop] = [self._try(trial, atoms)[0] for atoms in candidates[start:stop]]
 
         over_ranges(work, len(candidates), 8, self._threads)
         return gains
 
-    def _best(self, atoms: Atoms) -> tuple[float, float, Singles]:
-        """A candidate's gain, its best penalty, and the correction to each row."""
-        sums = np.empty((2, len(self._label)), np.float32)
-        gains = self._replay(atoms, sums)
-        penalty = _PENALTIES[gains.argmax()]
-        return float(gains.max()), penalty, sums[0] / (sums[1] + penalty)
+
+@inline
+def _mask(least: int) -> np.uint32:
+    """For a table with no probing, in which cells that collide only blur a gain."""
+    size = 1024
+    while size < least:
+        size *= 2
+    return np.uint32(size - 1)
 
 
 @kernel
-def _replay(cells: Slots, edges: Ints, slopes: Singles, sums: Singles) -> Doubles:
-    """The loss saved under each penalty. Fills `sums[2, rows]` with the earlier slopes of each row's cell."""
-    size = 1024
-    while size < 2 * len(cells):
-        size *= 2
-    table, mask = np.zeros((size, 2), np.float32), np.uint32(size - 1)  # cells that collide only blur a gain
+def _try_clicks(cells: Slots, edges: Ints, slopes: Singles, steps: Singles) -> tuple[float, float]:
+    mask = _mask(2 * len(cells))
+    table, curvatures = np.zeros((mask + 1, 2), np.float32), np.empty(len(cells), np.float32)
     for block in range(len(edges) - 1):
         for row in range(np.uint32(edges[block]), np.uint32(edges[block + 1])):
             cell = np.uint32(cells[row] & mask)
-            sums[0, row], sums[1, row] = table[cell, 0], table[cell, 1]
+            steps[row], curvatures[row] = table[cell, 0], table[cell, 1]
         for row in range(np.uint32(edges[block]), np.uint32(edges[block + 1])):
             cell = np.uint32(cells[row] & mask)
             table[cell, 0] += slopes[row, 0]
             table[cell, 1] += slopes[row, 1]
-    gains = np.zeros(len(_PENALTIES))
+    best, chosen = -np.inf, np.float32(1)
     lanes = np.zeros(256, np.float32)  # separate sums let the loop use vectors
     for at in range(len(_PENALTIES)):
         penalty = np.float32(_PENALTIES[at])
         lanes[:] = 0
         for first in range(0, len(cells), len(lanes)):
             for lane in range(min(len(lanes), len(cells) - first)):
-                row = np.uint64(first + lane)
-                step = sums[0, row] / (sums[1, row] + penalty)
-                lanes[lane] += step * (slopes[row, 0] - np.float32(0.5) * slopes[row, 1] * step)
+                one = np.uint64(first + lane)
+                step = steps[one] / (curvatures[one] + penalty)
+                lanes[lane] += step * (slopes[one, 0] - np.float32(0.5) * slopes[one, 1] * step)
+        saved = 0.0
         for lane in range(len(lanes)):
-            gains[at] += lanes[lane]
-    return gains
+            saved += lanes[lane]
+        if saved > best:
+            best, chosen = saved, penalty
+    for row in range(len(cells)):
+        steps[row] /= curvatures[row] + chosen
+    return best, float(chosen)
+
+
+@kernel
+def _try_frequency(cells: Slots, edges: Ints, slopes: Singles, steps: Singles) -> tuple[float, float]:
+    mask = _mask(8 * len(cells))
+    counts, sums = np.zeros(mask + 1, np.uint16), np.zeros((_BANDS[-1] + 1, 2))
+    for row in range(len(cells)):
+        cell = np.uint32(cells[row] & mask)
+        counts[cell] += counts[cell] < len(_BANDS) - 1
+    for row in range(len(cells)):
+        band = _BANDS[counts[np.uint32(cells[row] & mask)]]
+        steps[row] = band
+        sums[band, 0] += slopes[row, 0]
+        sums[band, 1] += slopes[row, 1]
+    saved = 0.0
+    for band in range(len(sums)):
+        step = sums[band, 0] / (sums[band, 1] + _FREQUENCY_PENALTY)
+        saved += 0.5 * step * sums[band, 0] - (
+            sums[band, 1] > 0
+        )  # a band is fitted in sample, and pays for it
+        sums[band, 0] = step
+    for row in range(len(cells)):
+        steps[row] = sums[np.uint32(steps[row]), 0]
+    return saved, _FREQUENCY_PENALTY

@@ -134,10 +134,6 @@ class Table:
         self._count += added
         return slots
 
-    def usage(self, keys: Keys) -> Singles:
-        """How many rows have had each key."""
-        return _usage(self.entries, keys)
-
     def packed(self) -> Records:
         """The entries at the size at which they are saved."""
         if self._count > self._limit:
@@ -165,11 +161,12 @@ class Table:
 
 
 @kernel
-def _usage(entries: Any, keys: Keys) -> Singles:
-    found = np.empty(len(keys), np.float32)
+def look_up(entries: Any, keys: Keys) -> Slots:
+    """The keys' slots."""
+    slots = np.empty(len(keys), np.uint32)
     for at in range(len(keys)):
-        found[at] = entries[find(entries, keys[at])].usage
-    return found
+        slots[at] = find(entries, keys[at])
+    return slots
 
 
 @kernel

@@ -5,9 +5,11 @@ that variance, and then shrinks it: assumed-density filtering, as in Graepel et 
 variance plays the part of the L2 penalty, so one pass comes close to the batch solution.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
-from gbdtlr.runtime.arrays import Doubles, Slots
+from gbdtlr.runtime.arrays import Doubles, Ints, Slots
 from gbdtlr.runtime.jit import inline, kernel
 
 _LONGEST_STEP = 4.0  # in log odds, for a heavy row that comes as a surprise
@@ -16,6 +18,25 @@ _LONGEST_STEP = 4.0  # in log odds, for a heavy row that comes as a surprise
 def forget(beliefs: Doubles, priors: Doubles | float, share: float) -> None:
     """Let the world have drifted: each variance regains a share of its way back to the prior."""
     beliefs[:, 1] += -np.expm1(-share) * (priors - beliefs[:, 1])
+
+
+def replay(
+    priors: Doubles,
+    drift: float,
+    edges: Ints,
+    slots: Slots,
+    offsets: Doubles,
+    label: Doubles,
+    weight: Doubles,
+    logistic: bool,
+) -> Doubles:
+    """As `believe`, with each block of rows judged by what the blocks before it taught."""
+    beliefs, found = np.column_stack([np.zeros(len(priors)), priors]), []
+    for rows in (slice(*pair) for pair in pairwise(edges)):
+        found.append(believe(beliefs, slots[rows]))
+        forget(beliefs, priors, drift / (len(edges) - 1))
+        learn(beliefs, slots[rows], offsets[rows], label[rows], weight[rows], logistic)
+    return np.concatenate(found, axis=1)
 
 
 @kernel

@@ -23,10 +23,9 @@ from gbdtlr.trees.forest import Forest, offsets
 from gbdtlr.trees.leaves import LeafTable, compile_forest, find_leaves, leaves
 
 _BATCH_CELLS = 3_000_000  # rows times trees
-_FIRST_PRIOR = 3e-4
-_SCALE_PRIOR = 0.1  # the variance of the intercept, and of the two scales about their starting values
+_LEAF_PRIOR = 1e-4  # the variance of a leaf's weight about the tree's own value
+_SCALE_PRIOR = 0.03  # the variance of the intercept, and of the two scales about their starting values
 _FIXED, _FREE = 1e-12, 1e8
-_ROUNDS = 4
 _CHUNK = 2048  # rows whose features stay in cache until the trees have read them
 
 
@@ -76,25 +75,16 @@ def fit_head(
     trees = Design(np.zeros((rows, 0)), slots, len(values), threads).times(values)
     design = Design(np.column_stack([np.ones(rows), drawn.margins, trees]), slots, len(values), threads)
     centre = np.zeros(len(values))
-    if recipe.classic:
-        priors = [_FREE, _FIXED, _FIXED, recipe.C, _FIXED]
-    else:
-        centre[1:3] = recipe.start if whole.n_trees else 1, 1
-        priors = [
-            *[_SCALE_PRIOR] * 3,
-            _FIXED if "leaf-weights" in recipe.without else recipe.C or _FIRST_PRIOR,
-            _FIXED,
-        ]
-    learned = (np.arange(5) == 3) & (recipe.C is None and not recipe.without & {"evidence", "leaf-weights"})
-    groups = np.array([0, 1, 2, *[3] * count, 4])
+    prior = _FIXED if "leaf-weights" in recipe.without else recipe.C or _LEAF_PRIOR
+    priors = np.array([_FREE, _FIXED, _FIXED, prior, _FIXED])
+    if not recipe.classic:
+        centre[1:3], priors[:3] = (recipe.start if whole.n_trees else 1, 1), _SCALE_PRIOR
+    groups, learned = np.array([0, 1, 2, *[3] * count, 4]), np.zeros(len(priors), bool)
     problem = Problem(
         design, drawn.label, drawn.weight, objective.base, objective.loss, centre, groups, learned
     )
-    means, variances, found_priors, convergence = solve(
-        problem,
-        np.array(priors),
-        evidence_rounds=_ROUNDS * learned.any(),
-        tolerance=1e-10 if recipe.classic else 1e-6,
+    means, variances, _, convergence = solve(
+        problem, priors, evidence_rounds=0, tolerance=1e-10 if recipe.classic else 1e-6
     )
     intercept, slope, scale = means[:3].tolist()
     weights = means[3:-1] + scale * whole.leaf_values
@@ -104,7 +94,7 @@ def fit_head(
         weights,
         variances[3:-1],
         support,
-        float(found_priors[3]),
+        prior,
         intercept,
         slope,
         recipe.start,

@@ -11,6 +11,7 @@ from gbdtlr.trees.grow import main_names
 Progress = Callable[[str, int, int | None], None]  # stage, done, total
 
 _SMALL_LOG = 400_000  # rows; up to here, accuracy decides every count
+_TREE_ROWS = 300_000
 _LIGHTGBM_NAMES = {
     "leaves": "num_leaves",
     "depth": "max_depth",
@@ -95,7 +96,7 @@ class Options:
         object.__setattr__(self, "lightgbm", main_names(self.lightgbm))
 
 
-STAGES = ("crosses", "history", "counts", "margin", "folds", "evidence", "drift", "leaf-weights")
+STAGES = ("crosses", "history", "revisit", "margin", "folds", "evidence", "drift", "leaf-weights")
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Recipe:
     plan_rows: int  # sampled to choose crosses and penalties
     crosses: int  # at most
     least_gain: float  # of a cross, as a share of the loss
-    whole_counts: bool  # count a key over all the other rows, not just the earlier ones
+    revisit: bool  # a small log with no order in time is gone over again
     tree_rows: int  # sampled to grow the trees
     forests: int
     trees: int
@@ -124,9 +125,10 @@ class Recipe:
             params = {"num_leaves": 64, "learning_rate": 0.01, "feature_fraction": 0.9}
             params |= {"bagging_fraction": 0.8, "bagging_freq": 5}
         else:
-            params = {"num_leaves": 16 if small else 32, "learning_rate": 0.08 if small else 0.2}
+            params = {"num_leaves": 24 if small else 32, "learning_rate": 0.08 if small else 0.2}
             params |= {
-                "feature_fraction": 0.5,
+                "feature_fraction": 0.7,
+                "feature_fraction_bynode": 0.4,
                 "lambda_l2": 20,
                 "max_bin": 63,
                 "bin_construct_sample_cnt": 20_000,
@@ -145,8 +147,8 @@ class Recipe:
             plan_rows=min(250_000 if small else 120_000, 6_000_000 // columns),
             crosses=0 if "crosses" in without else 32 if small else 8,
             least_gain=2e-5 if small else 2e-4,
-            whole_counts=small and not options.time and not without & {"history", "counts"},
-            tree_rows=min(1_000_000 if classic else 300_000, 60_000_000 // columns),
+            revisit=small and not options.time and not without & {"history", "revisit"},
+            tree_rows=min(1_000_000 if classic else _TREE_ROWS, 60_000_000 // columns),
             forests=1 if "folds" in without else 4 if small else 2,
             trees=options.trees or (100 if "folds" in without else 600 if small else 100),
             stop_early=not options.trees and "folds" not in without,

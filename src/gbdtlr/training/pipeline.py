@@ -19,10 +19,10 @@ from gbdtlr.training.columns import first_roles, infer_roles, screen
 from gbdtlr.training.forests import Drawn, assign_folds, draw, grow_forests, survey
 from gbdtlr.training.head import HeadPass, Lesson, batch_rows, fit_head
 from gbdtlr.training.history import HistoryPass, Narrowing, Stored
-from gbdtlr.training.counts import recounted
 from gbdtlr.training.ingest import Ordered, ingest
 from gbdtlr.training.options import Options, Progress, Recipe, silent
 from gbdtlr.training.plan import plan
+from gbdtlr.training.revisit import revisit
 
 _HELD_SHARE = 0.15
 _HELD_ROWS = 300_000
@@ -65,10 +65,10 @@ def train(log: Log, options: Options, executor: Executor, progress: Progress = s
     for block in history_pass.run(ordered.blocks(executor, edges), narrowing, held_from, keep=True):
         stored.append(block)
         progress("Learning history", len(stored), blocks)
-    if recipe.whole_counts:
-        stored = recounted(stored, history_pass._table, executor)
     history, sketch = history_pass.history(), history_pass.sketch
     del history_pass
+    if recipe.revisit:
+        stored = revisit(stored, history.entries, objective, executor)
 
     drawn = draw(stored, layout, objective, recipe.tree_rows, executor)
     stacked = final = _stack(stored, drawn, held_from, layout, objective, recipe, executor, progress)

@@ -1,7 +1,6 @@
 """Choosing, on a sample, the fields of the linear layer, their penalties and the trees' features."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import msgspec
@@ -15,7 +14,7 @@ from gbdtlr.features.schema import Schema
 from gbdtlr.features.table import Coded, encode
 from gbdtlr.linear.batch import Problem, solve
 from gbdtlr.linear.design import Design
-from gbdtlr.linear.online import believe, forget, learn
+from gbdtlr.linear.online import replay
 from gbdtlr.model.parts import Layout, Objective
 from gbdtlr.runtime.arrays import Doubles, Ints, Records
 from gbdtlr.training.options import Recipe
@@ -53,22 +52,11 @@ class _Trial:
 
     def replay(self, drift: float) -> Doubles:
         """Each row's log odds, from the blocks before its own."""
-        priors, past = self.priors[self.coded.fields], self.objective.past(0.0)
-        beliefs = np.column_stack([np.zeros(len(priors)), priors])
-        margins = np.full(len(self.label), past.base)
-        for rows in (slice(*pair) for pair in pairwise(self.edges)):
-            margin, doubt = believe(beliefs, self.coded.slots[rows])
-            forget(beliefs, priors, drift / _BLOCKS)
-            learn(
-                beliefs,
-                self.coded.slots[rows],
-                margins[rows],
-                self.label[rows],
-                self.weight[rows],
-                self.objective.clicks,
-            )
-            margins[rows] += moderated.py_func(margin, doubt, past.base, past.caution)  # type: ignore[attr-defined]
-        return margins
+        past = self.objective.past(0.0)
+        offsets = np.full(len(self.label), past.base)
+        rows = self.coded.slots, offsets, self.label, self.weight, self.objective.clicks
+        margin, doubt = replay(self.priors[self.coded.fields], drift, self.edges, *rows)
+        return past.base + moderated.py_func(margin, doubt, past.base, past.caution)  # type: ignore[attr-defined]
 
     def loss(self, drift: float) -> float:
         late = slice(len(self.label) // 4, None)
@@ -103,10 +91,14 @@ def plan(schema: Schema, objective: Objective, sample: Rows, rows: int, recipe: 
         most = int(np.sqrt(2 * _SEARCH_WORK / sample.size))
         chosen = sorted(sorted(columns, key=lambda atom: -strength[atom + 1])[:most])
         values = atom_values(binnings, sample.keys, sample.numbers)[:, chosen]
+        sources = [columns[atom] for atom in chosen]
         search = CrossSearch(
-            values, trial.edges, *objective.targets(sample), margins, objective.loss, threads
+            values, sources, trial.edges, *objective.targets(sample), margins, objective.loss, threads
         )
-        crosses = search.run([columns[atom] for atom in chosen], recipe.crosses, recipe.least_gain)
+        search.by_clicks(recipe.crosses, recipe.least_gain)
+        if recipe.revisit:
+            search.by_frequency()
+        crosses = search.found
         atoms += [tuple(chosen[atom] for atom in cross.atoms) for cross in crosses]
         trial, _ = fit(np.array([*trial.priors, *(recipe.C or cross.variance for cross in crosses)]))
     drift = min(_DRIFTS, key=trial.loss) if schema.time and "drift" not in recipe.without else _DRIFTS[0]
