@@ -2,13 +2,21 @@
 
 import dataclasses
 import os
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from gbdtlr.cluster import executor_for
 from gbdtlr.data.log import ReadOptions
 from gbdtlr.model import file, logs
 from gbdtlr.model.model import Fitted
+from gbdtlr.report import findings
 from gbdtlr.runtime.arrays import Doubles
+from gbdtlr.runtime.atomic import check_output
+from gbdtlr.runtime.errors import GbdtlrError
+
+if TYPE_CHECKING:
+    from gbdtlr.report.explanation import Explanation, RowExplanation
+    from gbdtlr.report.report import Report
 
 
 class Model(Fitted):
@@ -27,6 +35,7 @@ class Model(Fitted):
         self,
         data: object,
         *,
+        by: str | Sequence[str] = (),
         threshold: float | None = None,
         negatives_kept: float = 1.0,
         threads: int | None = None,
@@ -36,8 +45,61 @@ class Model(Fitted):
         """The figures on labelled rows, as `gbdtlr evaluate --json` gives them."""
         log = logs.open_for(self.schema, data, ReadOptions(**read))
         with executor_for(threads, client) as executor:
+            if by:
+                found = findings.of_log(self, log, executor, _names(by), threshold, negatives_kept)
+                return found.evaluation.as_dict() | found.gaps.as_dict(self.schema) | found.slices()
             evaluation, gaps = logs.evaluate(self, log, executor, threshold, negatives_kept)
         return evaluation.as_dict() | gaps.as_dict(self.schema)
+
+    def report(
+        self,
+        data: object = None,
+        *,
+        by: str | Sequence[str] = (),
+        threshold: float | None = None,
+        negatives_kept: float = 1.0,
+        threads: int | None = None,
+        client: object = None,
+        **read: Any,
+    ) -> "Report":
+        """A report on labelled rows, or without any, on what the model file holds. A notebook shows it."""
+        from gbdtlr.report.report import Report
+
+        if data is None:
+            if by:
+                raise GbdtlrError("`by` needs rows to measure: pass data.")
+            return Report.of(self, None)
+        log = logs.open_for(self.schema, data, ReadOptions(**read))
+        with executor_for(threads, client) as executor:
+            return Report.of(
+                self, findings.of_log(self, log, executor, _names(by), threshold, negatives_kept)
+            )
+
+    @overload
+    def explain(self, data: object, *, row: int, **read: Any) -> "RowExplanation": ...
+    @overload
+    def explain(
+        self, data: object = None, *, row: None = None, rules: int = ..., **read: Any
+    ) -> "Explanation": ...
+    def explain(
+        self, data: object = None, *, row: int | None = None, rules: int = 10, **read: Any
+    ) -> "Explanation | RowExplanation":
+        """The columns, crosses and strongest leaves; with `data`, also each column's importance.
+
+        With `row`, which counts from 0 as `predict`'s result does, that row's score by column instead.
+        """
+        from gbdtlr.report import explanation
+
+        if data is None:
+            if row is not None:
+                raise GbdtlrError("`row` needs rows to pick from: pass data.")
+            return explanation.explain(self, rules=rules)
+        log = logs.open_for(self.schema, data, ReadOptions(**read))
+        return (
+            explanation.explain_log(self, log, rules)
+            if row is None
+            else explanation.explain_row(self, log, row)
+        )
 
     def update(self, data: object, *, force: bool = False, threads: int | None = None, **read: Any) -> Self:
         """A new model that has also learned from these rows. The trees stay as they are."""
@@ -56,17 +118,31 @@ class Model(Fitted):
         """The figures that training measured on rows held back, or None if the log was too small."""
         return self.summary.validation.as_dict() if self.summary.validation else None
 
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
+
     def __repr__(self) -> str:
         return (
-            f"<gbdtlr.Model of {self.schema.label!r}: {len(self.schema.columns)} columns, {len(self.summary.gains)} crosses,"
-            f" {self.head.forest.n_trees} trees, {self.summary.rows:,} rows>"
+            f"<gbdtlr.Model of {self.schema.label!r}: {len(self.schema.columns)} columns,"
+            f" {len(self.summary.gains)} crosses, {self.head.forest.n_trees} trees, {self.summary.rows:,} rows>"
         )
 
 
 def train(
-    data: object, label: str, *, threads: int | None = None, client: object = None, **options: Any
+    data: object,
+    label: str,
+    *,
+    report: str | os.PathLike[str] | None = None,
+    by: str | Sequence[str] = (),
+    threads: int | None = None,
+    client: object = None,
+    **options: Any,
 ) -> Model:
-    """Train on paths or a table. The options are those of `gbdtlr train`, as keywords."""
+    """Train on paths or a table. The options are those of `gbdtlr train`, as keywords.
+
+    `report` is where to write a page on the rows held back, and `by` names columns to segment it by.
+    """
+    from gbdtlr.report.upfront import segment_columns
     from gbdtlr.training import pipeline
     from gbdtlr.training.columns import open_training_log
     from gbdtlr.training.options import Options
@@ -78,8 +154,22 @@ def train(
     }
     chosen = Options(label=label, **options)
     log = open_training_log(data, chosen, ReadOptions(**read))
+    if report:
+        check_output(report, log.paths)
+    elif by:
+        raise GbdtlrError("`by` segments a report: pass `report` too, or use `Model.evaluate`.")
+    segments = segment_columns(_names(by), log, chosen, None)
     with executor_for(threads, client) as executor:
-        return Model(**pipeline.train(log, chosen, executor).model.parts)
+        fitted, held_out = pipeline.train(log, chosen, executor)
+    if report:
+        from gbdtlr.report.report import Report
+
+        Report.of(fitted, findings.of_held_out(fitted, held_out, segments)).save(report)
+    return Model(**fitted.parts)
+
+
+def _names(by: str | Sequence[str]) -> list[str]:
+    return [by] if isinstance(by, str) else list(map(str, by))
 
 
 def load(path: str | os.PathLike[str]) -> Model:

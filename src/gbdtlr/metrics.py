@@ -29,6 +29,9 @@ class Figures(msgspec.Struct, frozen=True, omit_defaults=True):
     rmse_interval: tuple[float, float] | None = None
     mae: float | None = None
     r2: float | None = None
+    # The share of this model's loss that GBDT+LR saves. Paired by row, its interval is far tighter than NE's.
+    gain: float | None = None
+    gain_interval: tuple[float, float] | None = None
 
 
 class Confusion(msgspec.Struct, frozen=True):
@@ -47,6 +50,11 @@ class Confusion(msgspec.Struct, frozen=True):
         return cls(
             threshold, ((tn, fp), (fn, tp)), *(part / whole if whole else 0.0 for part, whole in shares)
         )
+
+    def swapped(self) -> "Confusion":
+        """The same calls, with the figures of the other class."""
+        (tn, fp), (fn, tp) = self.confusion_matrix
+        return self.of(self.threshold, tp, fn, fp, tn)
 
 
 class Evaluation(msgspec.Struct, frozen=True):
@@ -93,6 +101,31 @@ class Ranking(NamedTuple):
             float(np.sum(self.clicks * (np.cumsum(self.others) - self.others / 2)) / pairs) if pairs else None
         )
 
+    def curves(self) -> tuple[Doubles, Doubles, Doubles]:
+        """The false positive rate, recall and precision as the threshold falls. It needs both classes."""
+        weighed = self.clicks + self.others > 0
+        clicks, others = (np.cumsum(part[weighed][::-1]) for part in (self.clicks, self.others))
+        return others / others[-1], clicks / clicks[-1], clicks / (clicks + others)
+
+    def average_precision(self) -> float:
+        _, recall, precision = self.curves()
+        return float(np.sum(np.diff(recall, prepend=0) * precision))
+
+    def quantiles(self, count: int) -> tuple[Doubles, Doubles]:
+        """The mean score and mean label of equally heavy groups, highest first. Ties are split pro rata."""
+        weight = self.clicks + self.others
+        passed, *sums = (
+            np.cumsum(np.append(0, part[::-1])) for part in (weight, weight * self.scores, self.clicks)
+        )
+        edges = np.linspace(0, passed[-1], count + 1)
+        scores, labels = (np.diff(np.interp(edges, passed, part)) / edges[1] for part in sums)
+        return scores, labels
+
+
+def entropy(rate: float) -> float:
+    """The log loss of always predicting the true click rate."""
+    return -(rate * math.log(rate) + (1 - rate) * math.log1p(-rate)) if 0 < rate < 1 else 0.0
+
 
 @dataclass(frozen=True)
 class Yardstick:
@@ -104,7 +137,7 @@ class Yardstick:
 
     @property
     def entropy(self) -> float:
-        return -(self.average * math.log(self.average) + (1 - self.average) * math.log1p(-self.average))
+        return entropy(self.average)
 
     def losses(self, label: Doubles, predicted: Doubles) -> Doubles:
         """Each row's log loss, or squared error."""
@@ -122,7 +155,7 @@ class Tally:
     yardstick: Yardstick
     rows: int
     totals: Doubles  # of w, w^2, w y, and then tn, fp, fn, tp
-    sums: Doubles  # [models, 5]: of w loss, w^2 loss, w^2 loss^2, w prediction, w |error|
+    sums: Doubles  # [models, 6]: of w loss, w^2 loss, w^2 loss^2, w prediction, w |error|, w^2 loss ours
     rankings: Sequence[Ranking]  # [models], for clicks
 
     @classmethod
@@ -130,10 +163,10 @@ class Tally:
         """`predictions` is [rows, 3]: every model but the average."""
         columns = [*predictions.T, np.full(len(label), yardstick.average)]
         clicks, sums = weight * label, []
-        for predicted in columns:
-            loss = weight * yardstick.losses(label, predicted)
+        losses = [weight * yardstick.losses(label, predicted) for predicted in columns]
+        for predicted, loss in zip(columns, losses, strict=True):
             parts = (loss, weight * loss, loss * loss, weight * predicted, weight * np.abs(label - predicted))
-            sums.append([part.sum() for part in parts])
+            sums.append([part.sum() for part in (*parts, loss * losses[0])])
         cells = np.bincount(2 * (label > 0) + (columns[0] >= yardstick.threshold), weight, 4)
         totals = np.array([weight.sum(), np.square(weight).sum(), clicks.sum(), *cells])
         rankings = [Ranking.of(scores, clicks, weight - clicks) for scores in columns if yardstick.clicks]
@@ -169,20 +202,31 @@ class Tally:
             self.rows, method, {name: self._figures(at) for at, name in enumerate(MODELS)}, confusion
         )
 
+    def _gain(self, model: int) -> dict[str, Any]:
+        (ours, our_squares), (theirs, squares, products) = self.sums[0, [0, 2]], self.sums[model, [0, 2, 5]]
+        if not model or not theirs:
+            return {}
+        ratio = float(ours / theirs)
+        margin = (
+            _Z * math.sqrt(max(our_squares - 2 * ratio * products + ratio**2 * squares, 0)) / float(theirs)
+        )
+        return {"gain": 1 - ratio, "gain_interval": (1 - ratio - margin, 1 - ratio + margin)}
+
     def _figures(self, model: int) -> Figures:
         weight, squares, labels = self.totals[:3].tolist()
-        losses, crossed, squared, predicted, errors = self.sums[model].tolist()
+        losses, crossed, squared, predicted, errors = self.sums[model, :5].tolist()
         loss = losses / weight
         margin = _Z * math.sqrt(max(squared - 2 * loss * crossed + loss * loss * squares, 0)) / weight
         low, high = max(loss - margin, 0.0), loss + margin
         if self.yardstick.clicks:
-            entropy = self.yardstick.entropy
+            unit = self.yardstick.entropy
             return Figures(
                 log_loss=loss,
-                ne=loss / entropy,
-                ne_interval=(low / entropy, high / entropy),
+                ne=loss / unit,
+                ne_interval=(low / unit, high / unit),
                 auc=self.rankings[model].auc(),
                 calibration=predicted / labels if labels else None,
+                **self._gain(model),
             )
         variance = float(self.sums[-1, 0]) / weight - (labels / weight - self.yardstick.average) ** 2
         return Figures(
@@ -190,4 +234,5 @@ class Tally:
             rmse_interval=(math.sqrt(low), math.sqrt(high)),
             mae=errors / weight,
             r2=1 - loss / variance if variance > 0 else None,
+            **self._gain(model),
         )

@@ -22,15 +22,24 @@ def demo(
     from gbdtlr.data.synthetic import write_synthetic
 
     folder.mkdir(parents=True, exist_ok=True)
-    days, next_day, model = (str(folder / name) for name in ("days.csv", "next-day.csv", "demo.gbdtlr"))
+    names = ("days.csv", "next-day.csv", "demo.gbdtlr", "report.html")
+    days, next_day, model, report = (str(folder / name) for name in names)
     (note if as_json else print)(
         f"Generating a synthetic log of {rows:,} rows, shaped like Avazu's. Its clicks are not real."
     )
     write_synthetic(days, rows)
     write_synthetic(next_day, rows // 10, days=1, first_day=10, population=rows)
     if not as_json:
-        print(
-            f"$ gbdtlr train {days} --label click --time hour --id id --test {next_day} -o {model}\n",
-            flush=True,
-        )
-    train([days], "click", model, time="hour", id="id", test=[next_day], threads=threads, as_json=as_json)
+        print(f"$ gbdtlr train {days} --label click --time hour --id id -o {model} \\")
+        print(f"    --test {next_day} --report {report}\n", flush=True)
+    train(
+        [days],
+        "click",
+        model,
+        time="hour",
+        id="id",
+        test=[next_day],
+        report=report,
+        threads=threads,
+        as_json=as_json,
+    )

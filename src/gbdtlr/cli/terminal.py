@@ -3,17 +3,27 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
 
+from typer import Option
+
+from gbdtlr.report import tables
 from gbdtlr.runtime.errors import printable
 
 if TYPE_CHECKING:
     from gbdtlr.metrics import Evaluation, Figures
+    from gbdtlr.report.findings import Findings
     from gbdtlr.training.options import Progress
 
-_HEADINGS = {"log_loss": "log loss", "ne": "NE", "auc": "AUC", "calibration": "calibration"}
-_HEADINGS |= {"rmse": "RMSE", "mae": "MAE", "r2": "R2"}
+ReportPath = Annotated[
+    str | None, Option("--report", metavar="FILE.html", help="Write a report, as one page.")
+]
+By = Annotated[
+    list[str] | None, Option(metavar="COL", help="Also give the figures for this column's values.")
+]
+
 _MOST_NAMED = 5
 
 
@@ -21,46 +31,26 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
+def say(text: str) -> None:
+    """Print a paragraph, wrapped as the tables are."""
+    print(textwrap.fill(printable(text), tables.width(), break_long_words=False, break_on_hyphens=False))
+
+
 def show_json(result: Any) -> None:
     print(json.dumps(result, indent=2))
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[str]], *, numbers: bool = False) -> None:
-    """With `numbers`, columns after the first are set to the right."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
-
-    table = Table(box=None, pad_edge=False)
-    for at, heading in enumerate(headings):
-        table.add_column(
-            Text(printable(heading)), justify="right" if numbers and at else "left", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*(Text(printable(cell)) for cell in row))
-    console = Console(width=None if sys.stdout.isatty() else 120)
-    with console.capture() as captured:
-        console.print(table)
-    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
-
-
 def show_figures(models: "dict[str, Figures]", *, clicks: bool) -> None:
-    keys = list(_HEADINGS)[:4] if clicks else list(_HEADINGS)[4:]
-
-    def cell(figures: "Figures", key: str) -> str:
-        value, interval = getattr(figures, key), getattr(figures, f"{key}_interval", None)
-        if value is None:
-            return "-"
-        form = ".4f" if clicks or key == "r2" else ".5g"
-        return f"{value:{form}} ± {(interval[1] - interval[0]) / 2:{form}}" if interval else f"{value:{form}}"
-
-    rows = [[name, *(cell(figures, key) for key in keys)] for name, figures in models.items()]
-    show_table(["", *(_HEADINGS[key] for key in keys)], rows, numbers=True)
+    print(tables.figures(models, clicks).text())
 
 
 def show_evaluation(evaluation: "Evaluation") -> None:
-    print(f"Measured on {evaluation.rows:,} rows (± is a 95% interval): {evaluation.method}.")
+    say(f"Measured on {evaluation.rows:,} rows: {evaluation.method}.")
     show_figures(dict(reversed(evaluation.models.items())), clicks=evaluation.confusion is not None)
+
+
+def show_legend() -> None:
+    say("± is a 95% interval. The gain is the share of that model's loss that GBDT+LR saves.")
 
 
 def show_confusion(evaluation: "Evaluation") -> None:
@@ -69,9 +59,12 @@ def show_confusion(evaluation: "Evaluation") -> None:
             f"\nAt a threshold of {found.threshold:.4g}: precision {found.precision:.4f}, recall {found.recall:.4f},"
             f" F1 {found.f1:.4f}, accuracy {found.accuracy:.4f}"
         )
-        rows = zip(("no click", "click"), found.confusion_matrix, strict=True)
-        cells = [[name, *(f"{count:,.0f}" for count in counts)] for name, counts in rows]
-        show_table(["", "called no click", "called click"], cells, numbers=True)
+        print(tables.confusion(found).text())
+
+
+def show_segments(findings: "Findings") -> None:
+    for name, breakdown in findings.by.items():
+        print(f"\n{tables.segments(name, breakdown, findings.tally.yardstick.clicks).text()}")
 
 
 def note_gaps(gaps: dict[str, dict[str, int]], rows: int) -> None:

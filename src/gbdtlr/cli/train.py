@@ -8,10 +8,13 @@ from typer import Option
 
 from gbdtlr.cli import options as shared
 from gbdtlr.cli import terminal
+from gbdtlr.report.tables import Table
 from gbdtlr.runtime.errors import GbdtlrError, printable, quoted
 
 if TYPE_CHECKING:
     from gbdtlr.model.model import Fitted
+
+_CROSSES_NAMED = 4
 
 
 def _column(about: str) -> Any:
@@ -71,6 +74,8 @@ def train(
         list[str] | None, Option(metavar="LOG", help="A labelled log to evaluate the model on.")
     ] = None,
     threshold: shared.Threshold = None,
+    by: terminal.By = None,
+    report: terminal.ReportPath = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
     threads: shared.Threads = None,
     scheduler: shared.Scheduler = None,
@@ -87,6 +92,7 @@ def train(
     from gbdtlr.data.log import ReadOptions
     from gbdtlr.model import file
     from gbdtlr.model.logs import evaluate
+    from gbdtlr.report import findings, upfront
     from gbdtlr.runtime.atomic import check_output
     from gbdtlr.training import pipeline
     from gbdtlr.training.columns import open_training_log
@@ -120,25 +126,50 @@ def train(
     read = ReadOptions(encoding, separator, header, skip_rows, decimal)
     log = open_training_log(logs, chosen, read)
     test_log = open_training_log(test, chosen, read) if test else None
-    check_output(output, log.paths + (test_log.paths if test_log else ()))
+    inputs = log.paths + (test_log.paths if test_log else ())
+    check_output(output, inputs)
+    if report:
+        check_output(report, [output, *inputs])
+    if test_log:
+        upfront.check_test(log, chosen, test_log)
+    segments = upfront.segment_columns(shared.names(by), log, chosen, test_log)
+    tested = found = None
     with executor_for(threads, scheduler) as executor, terminal.progress() as progress:
-        model = pipeline.train(log, chosen, executor, progress).model
+        model, held_out = pipeline.train(log, chosen, executor, progress)
         file.save(model, output)
-        tested = evaluate(model, test_log, executor, threshold)[0] if test_log else None
-    seconds = clock.perf_counter() - started
-    for text in model.summary.notes:
+        seconds = clock.perf_counter() - started
+        progress("Measuring", 0, None)
+        if test_log and (by or report):
+            found = findings.of_log(model, test_log, executor, segments, threshold)
+            tested = found.evaluation
+        elif test_log:
+            tested = evaluate(model, test_log, executor, threshold)[0]
+        elif by or report:
+            found = findings.of_held_out(model, held_out, segments, threshold)
+        if report:
+            from gbdtlr.report.report import Report
+
+            Report.of(model, found).save(report)
+    dropped = [name for name in segments if name in model.summary.dropped and not test_log]
+    for text in [*model.summary.notes, *map(upfront.not_held, dropped)]:
         terminal.note(text)
     validation = model.summary.validation
     if as_json:
         figures = {"validation": validation and validation.as_dict(), "test": tested and tested.as_dict()}
-        terminal.show_json({"model": output, "seconds": seconds, **_facts(model), **figures})
+        more = (found.slices() if found else {}) | ({"report": report} if report else {})
+        terminal.show_json({"model": output, "seconds": seconds, **_facts(model), **figures, **more})
         return
-    _show(model, output, seconds)
+    _show(model, seconds)
     for evaluation in filter(None, (validation, tested)):
         print()
         terminal.show_evaluation(evaluation)
-    if not validation and not tested:
+    if validation or tested:
+        terminal.show_legend()
+    else:
         print("The log is too small to hold rows back, so there are no figures. Use --test.")
+    if found:
+        terminal.show_segments(found)
+    print(f"\nSaved {printable(' and '.join(filter(None, (output, report))))}.")
 
 
 def _parameter(text: str) -> tuple[str, Any]:
@@ -165,15 +196,18 @@ def _facts(model: "Fitted") -> dict[str, Any]:
     }
 
 
-def _show(model: "Fitted", output: str, seconds: float) -> None:
+def _show(model: "Fitted", seconds: float) -> None:
     by_role: dict[str, list[str]] = {}
     for name, role in model.roles.items():
         by_role.setdefault(role, []).append(name)
-    terminal.show_table(["role", "columns"], [(role, ", ".join(names)) for role, names in by_role.items()])
+    if model.crosses:
+        more = len(model.crosses) - _CROSSES_NAMED
+        by_role["crosses"] = [model.field_name(field) for field in model.crosses[:_CROSSES_NAMED]]
+        by_role["crosses"] += [f"and {more} more"] * (more > 0)
+    print(Table(["", ""], [(role, ", ".join(names)) for role, names in by_role.items()], words=2).text())
     fit, head = model.summary.convergence, model.head
     print(
-        f"\nLearned from {model.summary.rows:,} rows in {seconds:.1f} s: {len(model.crosses)} crosses, and"
-        f" {head.forest.n_trees} trees in {head.forests} forest{'s' * (head.forests > 1)}."
-        f" The regression {'converged' if fit.converged else 'did not converge'} in {fit.iterations} Newton steps."
+        f"\nLearned from {model.summary.rows:,} rows in {seconds:.1f} s: {head.forest.n_trees:,} trees in"
+        f" {head.forests} forest{'s' * (head.forests > 1)}."
+        f" The regression {'converged' if fit.converged else 'did not converge'} in {fit.iterations} steps."
     )
-    print(f"Saved {printable(output)}.")

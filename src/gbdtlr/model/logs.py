@@ -2,13 +2,13 @@
 
 import functools
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
-from gbdtlr.data.log import Block, Log, ReadOptions, open_log
+from gbdtlr.data.log import Batch, Block, Log, ReadOptions, open_log
 from gbdtlr.features.cells import MISSING_KEY
 from gbdtlr.features.rows import Reading, Rows
 from gbdtlr.features.schema import Schema
@@ -20,6 +20,8 @@ from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.runtime.executor import Executor, results
 
 T = TypeVar("T")
+
+SEPARATE = "rows of a separate log"
 
 
 @dataclass(frozen=True)
@@ -74,30 +76,53 @@ def evaluate(
     model: Fitted, log: Log, executor: Executor, threshold: float | None = None, negatives_kept: float = 1.0
 ) -> tuple[Evaluation, Gaps]:
     """The model's figures on a labelled log."""
+    reading = Reading.of(log, model.schema, labelled=True, optional=[model.schema.weight])
+    measure = functools.partial(Measured.of, model.schema, yardstick_at(model, threshold))
+    measured = summed(model, log, reading, executor, negatives_kept, measure)
+    return measured.tally.evaluation(SEPARATE), measured.gaps
+
+
+def yardstick_at(model: Fitted, threshold: float | None) -> Yardstick:
     if threshold is not None and not 0 <= threshold <= 1:
         raise GbdtlrError(f"--threshold is a probability from 0 to 1, not {threshold}.")
-    reading = Reading.of(log, model.schema, labelled=True, optional=[model.schema.weight])
-    tasks = executor.read(
-        log.shares(), _measure, model, reading, model.objective.yardstick(threshold), negatives_kept
-    )
-    measured = total(results(executor, tasks))
-    return measured.tally.evaluation("rows of a separate log"), measured.gaps
+    return model.objective.yardstick(threshold)
 
 
 @dataclass(frozen=True)
-class _Measured:
+class Measured:
     tally: Tally
     gaps: Gaps
 
-    def __add__(self, other: "_Measured") -> "_Measured":
-        return _Measured(self.tally + other.tally, self.gaps + other.gaps)
+    @classmethod
+    def of(cls, schema: Schema, yardstick: Yardstick, scored: Scored, _: Batch | None = None) -> "Measured":
+        return cls(tally(yardstick, scored), Gaps.of(schema, scored))
+
+    def __add__(self, other: "Measured") -> "Measured":
+        return Measured(self.tally + other.tally, self.gaps + other.gaps)
+
+
+def summed(
+    model: Fitted,
+    log: Log,
+    reading: Reading,
+    executor: Executor,
+    negatives_kept: float,
+    measure: Callable[[Scored, Batch], T],
+) -> T:
+    """The sum of `measure` over a labelled log's scored blocks. It and its results must pickle."""
+    tasks = executor.read(log.shares(), _measure, model, reading, negatives_kept, measure)
+    return total(results(executor, tasks))
 
 
 def _measure(
-    block: Block, model: Fitted, reading: Reading, yardstick: Yardstick, negatives_kept: float
-) -> _Measured:
-    scored = model.score(restored(reading.rows(reading.batch(block)), negatives_kept), threads=1)
-    return _Measured(tally(yardstick, scored), Gaps.of(model.schema, scored))
+    block: Block,
+    model: Fitted,
+    reading: Reading,
+    negatives_kept: float,
+    measure: Callable[[Scored, Batch], T],
+) -> T:
+    batch = reading.batch(block)
+    return measure(model.score(restored(reading.rows(batch), negatives_kept), threads=1), batch)
 
 
 def restored(rows: Rows, negatives_kept: float) -> Rows:

@@ -1,0 +1,1 @@
+"""Showing what a model learned and how well it does: figures computed once, for terminal, JSON and HTML."""

@@ -1,0 +1,129 @@
+"""Breaking a score into a baseline and one contribution for each column of the log.
+
+The trees are split along each row's path (Saabas 2014): a node's feature is credited with the change
+in the tree's mean weight from the node to the child. A cross is shared equally among its columns.
+What the trees take from the linear layer goes back to the columns behind it.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gbdtlr.features.history import CODE, DOUBT, MARGIN, NUMBER, RATE, SHARE
+from gbdtlr.features.rows import Rows
+from gbdtlr.model.model import Fitted
+from gbdtlr.model.parts import Head
+from gbdtlr.runtime.arrays import Doubles
+from gbdtlr.trees.forest import owners
+
+_TINY = 1e-12  # keeps shares defined where every part is zero
+_CHUNK_CELLS = 2_000_000  # rows times trees
+
+
+class Attribution:
+    """`baseline + of(rows).sum(axis=1)` is each row's log odds, or its amount for a regression model."""
+
+    def __init__(self, model: Fitted) -> None:
+        self._model, self.columns = model, model.schema.inputs
+        head, objective, kinds = model.head, model.objective, model.layout.features["kind"]
+        self.fields, self.features = _shares(model)
+        self._margin, self._doubt = kinds == MARGIN, kinds == DOUBT
+        self._credits, roots, steps = _credits(head)
+        self._trend = _trend(head, steps, self._margin[head.forest.feature])
+        schema = model.schema
+        anyone = (
+            np.zeros((1, len(schema.categories)), np.uint64),
+            np.zeros((1, len(schema.numbers)), np.float32),
+        )
+        slot = model.trace(Rows(*anyone, *np.zeros((3, 1)))).slots[0, 0]  # every row has the intercept's key
+        self._intercept = float(model.history.entries["mean"][slot])
+        margin = objective.base + head.intercept + head.slope * self._intercept + roots
+        self.baseline = objective.link[0] + objective.link[1] * margin
+
+    def of(self, rows: Rows) -> Doubles:
+        """[rows, columns]."""
+        chunks = rows.size * self._model.head.forest.n_trees // _CHUNK_CELLS + 1
+        return np.concatenate(
+            [self._of(rows.take(at)) for at in np.array_split(np.arange(rows.size), chunks)]
+        )
+
+    def _of(self, rows: Rows) -> Doubles:
+        model, trace = self._model, self._model.trace(rows)
+        entries, past = model.history.entries[trace.slots], model.scorer.past
+        variances = entries["variance"] + (entries["key"] == 0) * model.layout.priors
+        doubts = _normalised(variances @ self.fields)
+        linear = (
+            entries["mean"] @ self.fields / np.sqrt(1 + past.caution * variances.sum(axis=1, keepdims=True))
+        )
+        # The rest of the margin is the pull toward even odds, which uncertain weights cause.
+        linear += doubts * (trace.margins - self._intercept - linear.sum(axis=1))[:, None]
+
+        leaves = trace.leaves + model.head.forest.leaf_offsets[:-1]
+        reached = csr_array(
+            (np.ones(leaves.size), leaves.ravel(), np.arange(rows.size + 1) * leaves.shape[1]),
+            shape=(rows.size, self._credits.shape[0]),
+        )
+        trees = (reached @ self._credits).toarray()
+        # Sharing by signed part would blow up where the parts cancel. So only the trees' trend in the
+        # margin follows the signs, and what is left goes by size.
+        off_trend = trees[:, self._margin].sum(axis=1) - self._trend * linear.sum(axis=1)
+        parts = (model.head.slope + self._trend) * linear + trees @ self.features
+        parts += off_trend[:, None] * _normalised(np.abs(linear))
+        parts += trees[:, self._doubt].sum(axis=1, keepdims=True) * doubts
+        return model.objective.link[1] * parts
+
+
+def _normalised(sizes: Doubles) -> Doubles:
+    return (sizes + _TINY) / (sizes + _TINY).sum(axis=1, keepdims=True)
+
+
+def _shares(model: Fitted) -> tuple[Doubles, Doubles]:
+    """[fields, columns] and [features, columns]: each column's share in each field and tree feature."""
+    schema, layout = model.schema, model.layout
+    inputs = {name: at for at, name in enumerate(schema.inputs)}
+    place = {c.name: inputs[schema.time if c.clock and schema.time else c.name] for c in schema.columns}
+    fields, features = (np.zeros((len(part), len(inputs))) for part in (layout.fields, layout.features))
+    for field in range(len(fields)):
+        names = model.field_columns(field)
+        for name in names:
+            fields[field, place[name]] += 1 / len(names)
+    for at, (kind, source) in enumerate(layout.features.tolist()):
+        if kind == NUMBER:
+            features[at, place[schema.numbers[source].name]] = 1
+        elif kind in (RATE, SHARE, CODE):
+            features[at] = fields[source]
+    return fields, features
+
+
+def _credits(head: Head) -> tuple[csr_array, float, Doubles]:
+    """[leaves, features] credits, the sum of the trees' means, and each node's mean step from left to right."""
+    forest, nodes, leaves = head.forest, len(head.forest.feature), len(head.means)
+    # Nodes and leaves are numbered together here, nodes first.
+    tree, parents = owners(forest.node_offsets), np.full(nodes + leaves, -1)
+    left, right = (
+        np.where(child < 0, nodes + forest.leaf_offsets[tree] + ~child, forest.node_offsets[tree] + child)
+        for child in (forest.left, forest.right)
+    )
+    parents[left] = parents[right] = np.arange(nodes)
+    levels = [np.stack([np.arange(leaves), nodes + np.arange(leaves)])]
+    while levels[-1].size:
+        leaf, at = levels[-1]
+        levels.append(np.stack([leaf, parents[at]])[:, parents[at] >= 0])
+    leaf, at = np.concatenate(levels, axis=1)  # each leaf, beside itself and each of its ancestors
+    support = head.support.astype(np.float64) + _TINY
+    mass = np.bincount(at, support[leaf], len(parents))
+    means = np.bincount(at, (support * head.means)[leaf], len(parents)) / mass / head.forests
+    leaf, at = leaf[parents[at] >= 0], at[parents[at] >= 0]
+    credits = csr_array(
+        (means[at] - means[parents[at]], (leaf, forest.feature[parents[at]])),
+        shape=(leaves, forest.n_features),
+    )
+    return credits, float(means[parents < 0].sum()), mass[:nodes] * (means[right] - means[left])
+
+
+def _trend(head: Head, steps: Doubles, on_margin: np.ndarray) -> float:
+    """The slope of a line through the staircase that the splits on the margin add up to."""
+    cuts, at = np.unique(head.forest.cuts[head.forest.cut_offsets[:-1][on_margin]], return_inverse=True)
+    if len(cuts) < 3:
+        return 0.0
+    rises = np.bincount(at, steps[on_margin])
+    return float(np.polyfit(cuts, np.cumsum(rises) - rises / 2, 1)[0])

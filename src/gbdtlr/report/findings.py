@@ -1,0 +1,184 @@
+"""One pass over labelled rows that gathers all that a report shows of them, in bounded memory."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from gbdtlr.data.arrays import from_numpy
+from gbdtlr.data.log import Batch, Log
+from gbdtlr.data.times import ORDER
+from gbdtlr.features.cells import MISSING_KEY, as_text, read_column
+from gbdtlr.features.rows import Reading, Rows
+from gbdtlr.features.schema import Schema
+from gbdtlr.metrics import Evaluation, Tally, Yardstick
+from gbdtlr.model.logs import SEPARATE, Gaps, Measured, summed, total, yardstick_at
+from gbdtlr.model.model import Fitted
+from gbdtlr.model.parts import Scored
+from gbdtlr.report.slices import Breakdown, Periods, Segments, Slice, row_sums
+from gbdtlr.report.tables import BLANK
+from gbdtlr.runtime.arrays import Doubles, Ints
+from gbdtlr.runtime.executor import Executor
+
+SAMPLE_ROWS = 10_000
+_GOLDEN = (5**0.5 - 1) / 2  # its multiples, modulo one, spread evenly and follow no period of the log
+_LONGEST = 80  # characters of a segment's value
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The rows with the lowest draws."""
+
+    draws: Doubles
+    rows: Rows
+    predicted: Doubles
+
+    @classmethod
+    def of(cls, draws: Doubles, rows: Rows, predicted: Doubles) -> "Sample":
+        chosen = np.argsort(draws, kind="stable")[:SAMPLE_ROWS]
+        chosen = chosen[rows.weight[chosen] > 0]
+        return cls(draws[chosen], rows.take(chosen), predicted[chosen])
+
+    def __add__(self, other: "Sample") -> "Sample":
+        rows = Rows.join([self.rows, other.rows])
+        return Sample.of(np.append(self.draws, other.draws), rows, np.append(self.predicted, other.predicted))
+
+
+@dataclass(frozen=True)
+class Findings:
+    evaluation: Evaluation
+    tally: Tally
+    gaps: Gaps
+    over_time: list[Slice]
+    by: dict[str, Breakdown]
+    sample: Sample
+
+    @property
+    def held_out(self) -> bool:
+        """Whether the rows are from the training log."""
+        return self.evaluation.method != SEPARATE
+
+    def slices(self) -> dict[str, Any]:
+        return msgspec.to_builtins({"over_time": self.over_time, "by": self.by})
+
+
+@dataclass(frozen=True)
+class _Sums:
+    measured: Measured
+    sample: Sample
+    periods: Periods
+    segments: dict[str, Segments]
+
+    @classmethod
+    def of(
+        cls,
+        schema: Schema,
+        yardstick: Yardstick,
+        scored: Scored,
+        sums: Doubles,
+        segments: dict[str, Segments],
+    ) -> "_Sums":
+        rows = scored.rows
+        draws = np.where(rows.weight > 0, np.arange(1, rows.size + 1) * _GOLDEN % 1, np.inf)
+        sample = Sample.of(draws, rows, scored.predictions[:, 0])
+        return cls(Measured.of(schema, yardstick, scored), sample, Periods.of(rows.time, sums), segments)
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        segments = {name: part + other.segments[name] for name, part in self.segments.items()}
+        return _Sums(
+            self.measured + other.measured, self.sample + other.sample, self.periods + other.periods, segments
+        )
+
+    def findings(self, schema: Schema, method: str, timed: bool) -> Findings:
+        tally = self.measured.tally
+        return Findings(
+            tally.evaluation(method),
+            tally,
+            self.measured.gaps,
+            self.periods.slices(tally.yardstick, schema.time_format != ORDER) if timed else [],
+            {name: part.breakdown(tally.yardstick) for name, part in self.segments.items()},
+            self.sample,
+        )
+
+
+def of_log(
+    model: Fitted,
+    log: Log,
+    executor: Executor,
+    by: Sequence[str] = (),
+    threshold: float | None = None,
+    negatives_kept: float = 1.0,
+) -> Findings:
+    """`by` names any of the log's columns, whether or not the model uses them."""
+    schema = model.schema
+    reading = Reading.of(log, schema, labelled=True, optional=[schema.weight, schema.time])
+    own = {theirs: name for name, theirs in reading.names.items()}
+    wanted = {own.get(theirs, theirs): theirs for theirs in map(log.require, by)}
+    reading = dataclasses.replace(reading, names=reading.names | wanted)
+    measure = functools.partial(_of_block, schema, yardstick_at(model, threshold), list(wanted))
+    sums = summed(model, log, reading, executor, negatives_kept, measure)
+    return sums.findings(schema, SEPARATE, schema.time in reading.names)
+
+
+def _of_block(schema: Schema, yardstick: Yardstick, by: list[str], scored: Scored, batch: Batch) -> _Sums:
+    sums = row_sums(yardstick, scored)
+
+    def segments(name: str) -> Segments:
+        column = batch.table[name]
+        keys = read_column(column, name, key=True, number=False).keys
+
+        def texts(chosen: Ints) -> list[str | None]:
+            pairs = zip(
+                as_text(column.take(from_numpy(chosen)), name).to_pylist(),
+                keys[chosen] == MISSING_KEY,
+                strict=True,
+            )
+            return [BLANK if blank else text.strip()[:_LONGEST] for text, blank in pairs]
+
+        return Segments.of(keys, sums, texts)
+
+    return _Sums.of(schema, yardstick, scored, sums, {name: segments(name) for name in by})
+
+
+def of_held_out(
+    model: Fitted, held_out: list[Scored], by: Sequence[str] = (), threshold: float | None = None
+) -> Findings | None:
+    """On the rows that training held back, if any. They have only the columns that the model uses."""
+    if not model.summary.validation:
+        return None
+    schema, yardstick = model.schema, yardstick_at(model, threshold)
+    used = [name for name in by if any(column.name == name for column in schema.columns)]
+
+    def measure(scored: Scored) -> _Sums:
+        sums = row_sums(yardstick, scored)
+        segments = {name: _stored_segments(model, name, scored.rows, sums) for name in used}
+        return _Sums.of(schema, yardstick, scored, sums, segments)
+
+    return total(map(measure, held_out)).findings(schema, model.summary.validation.method, bool(schema.time))
+
+
+def _stored_segments(model: Fitted, name: str, rows: Rows, sums: Doubles) -> Segments:
+    """Segments from keys and numbers, with such text as the model kept."""
+    schema = model.schema
+    column = next(column for column in schema.columns if column.name == name)
+    numbers = rows.numbers[:, schema.numbers.index(column)] if column.number else None
+    if column.category:
+        keys = rows.keys[:, schema.categories.index(column)]
+    else:
+        keys = read_column(
+            from_numpy(rows.numbers[:, schema.numbers.index(column)]), name, key=True, number=False
+        ).keys
+
+    def text(row: int) -> str | None:
+        if keys[row] == MISSING_KEY:
+            return BLANK
+        if numbers is None:
+            return model.summary.names.get(name, {}).get(int(keys[row]))
+        whole = keys[row].astype(np.int64)  # an integer's key is the integer, with all its digits
+        return str(whole if np.float32(whole) == numbers[row] else numbers[row])
+
+    return Segments.of(keys, sums, lambda chosen: list(map(text, chosen.tolist())))

@@ -1,0 +1,198 @@
+"""The page's plots, as inline SVG. None holds the user's text, so any name is safe in any script."""
+
+import datetime
+import io
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import matplotlib.style
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from gbdtlr.data.times import ORDER
+from gbdtlr.report.findings import Findings
+from gbdtlr.report.report import Report
+
+_BLUE, _GREY = "#1f5fbf", "#8a93a0"
+_COLOURS = {"GBDT+LR": _BLUE, "LR alone": "#e08a1e", "trees alone": "#2a9d78"}
+_GUIDE: dict[str, Any] = {"color": _GREY, "linewidth": 0.8, "linestyle": "--"}
+_SCATTERED = 800
+_STYLE = {
+    "svg.fonttype": "none",
+    "font.size": 8.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#c5cad3",
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#eceef2",
+    "legend.frameon": False,
+    "lines.linewidth": 1.5,
+    "lines.markersize": 3.5,
+    **dict.fromkeys(["axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], "#4b5563"),
+    **dict.fromkeys(["xtick.color", "ytick.color"], "#c5cad3"),
+}
+
+
+class Plot(NamedTuple):
+    title: str
+    note: str
+    svg: Markup
+
+
+def quality(report: Report) -> Iterator[Plot]:
+    findings, clicks = report.findings, report.model.objective.clicks
+    if report.curves:
+        yield _plot("ROC", "Clicks caught against false alarms.", _roc, report)
+        yield _plot("Precision and recall", "The dashed line is a random order.", _precision, report)
+        yield _plot("Lift by decile", "Click rate over the mean, highest scores first.", _lift, report)
+    if findings and not clicks:
+        yield _plot("Actual against predicted", "A sample of the rows.", _scatter, findings)
+        yield _plot("Errors", "Of a sample, less the outer 1%.", _errors, findings)
+    if findings:
+        note = f"By decile{'' if clicks else ' of a sample'}. On the dashed line is right."
+        yield _plot("Calibration", note, _calibration, report)
+    if len(report.model.summary.curve.trees) > 1:
+        yield _plot("Loss by number of trees", "In training, before the LR on the leaves.", _boosting, report)
+
+
+def over_time(report: Report) -> Iterator[Plot]:
+    if report.findings and len(report.findings.over_time) > 1:
+        if report.model.objective.clicks:
+            rates = {"actual": "actual", "predicted": "predicted"}
+            yield _plot(
+                "NE",
+                "Against the training rate, and each period's own.",
+                _timeline,
+                report,
+                "NE",
+                {"ne": "NE", "own_ne": "own NE"},
+            )
+            yield _plot(
+                "Calibration",
+                "Predicted clicks over actual ones.",
+                _timeline,
+                report,
+                "calibration",
+                {"calibration": ""},
+            )
+            yield _plot("Click rate", "In each period.", _timeline, report, "click rate", rates)
+        else:
+            yield _plot("Error", "In each period.", _timeline, report, "RMSE", {"rmse": ""})
+            yield _plot(
+                "Mean",
+                "In each period.",
+                _timeline,
+                report,
+                "mean",
+                {"actual": "actual", "predicted": "predicted"},
+            )
+
+
+def _plot(title: str, note: str, draw: Callable[..., None], *args: Any) -> Plot:
+    # The salt makes ids differ between plots, and stay the same between runs.
+    with matplotlib.style.context(["default", _STYLE | {"svg.hashsalt": title + note}]):
+        figure, stream = Figure((3.5, 2.7), layout="tight"), io.StringIO()
+        axes = figure.subplots()
+        draw(axes, *args)
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(handlelength=1.4)
+        figure.savefig(stream, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    svg = re.sub(r'(?<=<g) id="[^"]*"| xmlns(:xlink)?="[^"]*"', "", stream.getvalue())
+    return Plot(title, note, Markup(svg[svg.index("<svg") :]))
+
+
+def _percent(*axes: Any) -> None:
+    for axis in axes:
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.4g}%"))
+
+
+def _line(name: str) -> dict[str, Any]:
+    ours = _COLOURS[name] == _BLUE
+    return {"color": _COLOURS[name], "linewidth": 1.6 if ours else 1, "zorder": 2 + ours}
+
+
+def _roc(axes: Axes, report: Report) -> None:
+    assert report.evaluation
+    for name, curves in report.curves.items():
+        label = f"{name}, AUC {report.evaluation.models[name].auc:.3f}"
+        axes.plot([0, *curves.false_positive_rate, 1], [0, *curves.recall, 1], label=label, **_line(name))
+    axes.plot([0, 1], [0, 1], **_GUIDE)
+    axes.set(xlabel="false positive rate", ylabel="recall", xlim=(0, 1), ylim=(0, 1.01))
+
+
+def _precision(axes: Axes, report: Report) -> None:
+    for name, curves in report.curves.items():
+        label = f"{name}, AP {curves.average_precision:.3f}"
+        axes.plot(curves.recall, curves.precision, label=label, drawstyle="steps-pre", **_line(name))
+    axes.axhline(float(np.mean([decile.actual for decile in report.deciles])), **_GUIDE)
+    axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, None))
+
+
+def _lift(axes: Axes, report: Report) -> None:
+    places = np.arange(len(report.deciles)) + 1
+    axes.bar_label(axes.bar(places, [d.lift or 0 for d in report.deciles], color=_BLUE), fmt="%.1f", size=7.5)
+    axes.axhline(1, zorder=0.9, **_GUIDE)
+    axes.set(xlabel="decile", ylabel="lift", xticks=places, ymargin=0.1)
+    axes.grid(visible=False, axis="x")
+
+
+def _calibration(axes: Axes, report: Report) -> None:
+    points = np.array([(decile.predicted, decile.actual) for decile in report.deciles])
+    axes.plot(*[[points.min(), points.max()]] * 2, **_GUIDE)
+    axes.plot(*points.T, "o-", color=_BLUE)
+    axes.set(xlabel="predicted", ylabel="actual")
+    axes.locator_params(nbins=6)
+    if report.model.objective.clicks:
+        _percent(axes.xaxis, axes.yaxis)
+
+
+def _scatter(axes: Axes, findings: Findings) -> None:
+    predicted, actual = findings.sample.predicted[:_SCATTERED], findings.sample.rows.label[:_SCATTERED]
+    axes.plot(predicted, actual, ".", color=_BLUE, alpha=0.35, markeredgewidth=0, markersize=6)
+    axes.plot(*[[predicted.min(), predicted.max()]] * 2, **_GUIDE)
+    axes.set(xlabel="predicted", ylabel="actual")
+
+
+def _errors(axes: Axes, findings: Findings) -> None:
+    rows = findings.sample.rows
+    errors = findings.sample.predicted - rows.label
+    span = tuple(np.quantile(errors, [0.005, 0.995]))
+    axes.hist(errors, 40, range=span, weights=rows.weight / rows.weight.sum(), color=_BLUE)
+    axes.axvline(0, **_GUIDE)
+    axes.set(xlabel="predicted less actual", ylabel="share of rows")
+    _percent(axes.yaxis)
+
+
+def _boosting(axes: Axes, report: Report) -> None:
+    curve = report.model.summary.curve
+    for name, losses, colour in (
+        ("training rows", curve.training, _GREY),
+        ("held-out rows", curve.held_out, _BLUE),
+    ):
+        if losses:
+            axes.plot(curve.trees, losses, label=name, color=colour)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.set(xlabel="trees in each forest", ylabel="loss over the average's")
+
+
+def _timeline(axes: Axes, report: Report, measure: str, lines: dict[str, str]) -> None:
+    assert report.findings
+    periods, dated = report.findings.over_time, report.model.schema.time_format != ORDER
+    times: Any = [(datetime.datetime.fromisoformat if dated else float)(p.value or "") for p in periods]
+    for (key, label), colour in zip(lines.items(), (_BLUE, _COLOURS["LR alone"]), strict=False):
+        axes.plot(times, np.array([getattr(p, key) for p in periods], float), ".-", label=label, color=colour)
+    if dated:
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
+    if measure == "click rate":
+        _percent(axes.yaxis)
+    elif report.model.objective.clicks:
+        axes.axhline(1, **_GUIDE)
+    axes.set(ylabel=measure)

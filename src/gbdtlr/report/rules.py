@@ -1,0 +1,185 @@
+"""Leaves as rules, in the user's names and values. A rule selects exactly the rows of its leaf."""
+
+import itertools
+import json
+import math
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from gbdtlr.features.cells import MISSING_KEY
+from gbdtlr.features.history import CODE, DOUBT, MARGIN, NUMBER, RATE, SHARE
+from gbdtlr.features.rows import Rows
+from gbdtlr.model.model import Fitted
+from gbdtlr.report.tables import BLANK
+from gbdtlr.runtime.arrays import Doubles, Flags
+from gbdtlr.trees.forest import owners
+
+_CANDIDATES = 400  # leaves searched for rules that differ
+_MOST_LISTED = 6  # values, in a run of codes that could be given by its ends instead
+_ZERO = 2e-35  # LightGBM splits at zero with a cut just to one side of it
+_BARE = re.compile(r"[\w.\-]+")
+
+
+class Rule(msgspec.Struct, frozen=True):
+    conditions: list[str]  # all of them hold
+    support: float  # the share of the training rows
+    effect: float  # what the leaf adds to the log odds, or to the amount
+    tree: int
+    leaf: int
+
+
+class _Scale(NamedTuple):
+    """How a feature is spoken of."""
+
+    subject: str
+    shown: Callable[[float], float] = float
+    stored: Callable[[float], float] = float  # the inverse
+    unit: str = ""
+    whole: bool = False
+
+
+def strongest(model: Fitted, count: int) -> list[Rule]:
+    """The leaves that move scores most. Of those on the same features and of one sign, only the first."""
+    head, writer = model.head, RuleWriter(model)
+    trees, found = owners(head.forest.leaf_offsets), dict[object, Rule]()
+    for at in np.argsort(-np.square(head.means) * head.support, kind="stable")[:_CANDIDATES].tolist():
+        tree = int(trees[at])
+        leaf = at - int(head.forest.leaf_offsets[tree])
+        features = frozenset(head.forest.feature[node] for node, _ in head.forest.leaf_paths(tree)[leaf])
+        if len(found) == count:
+            break
+        if features and (kind := (features, head.means[at] > 0)) not in found:
+            found[kind] = writer.rule(tree, leaf)
+    return list(found.values())
+
+
+class RuleWriter:
+    def __init__(self, model: Fitted) -> None:
+        self._model, self._forest = model, model.head.forest
+        self._names: dict[int, dict[int, str]] = {}
+
+    def rule(self, tree: int, leaf: int) -> Rule:
+        head, steps = self._model.head, dict[int, list[tuple[int, bool]]]()
+        for node, left in self._forest.leaf_paths(tree)[leaf]:
+            steps.setdefault(int(self._forest.feature[node]), []).append((node, left))
+        at = self._forest.leaf_offsets[tree] + leaf
+        effect = float(self._model.objective.link[1] * head.means[at] / head.forests)
+        return Rule(
+            [self._condition(*item) for item in steps.items()], float(head.support[at]), effect, tree, leaf
+        )
+
+    def _condition(self, feature: int, steps: list[tuple[int, bool]]) -> str:
+        """One condition for all of a path's splits on a feature."""
+        forest, (kind, source) = self._forest, self._model.layout.features[feature].tolist()
+
+        def passes(values: Doubles) -> Flags:
+            sides = [
+                (np.searchsorted(forest.node_cuts(node), values) % 2 == 0) == left for node, left in steps
+            ]
+            return np.all(sides, axis=0)
+
+        tops = np.unique(np.concatenate([[np.inf], *(forest.node_cuts(node) for node, _ in steps)]))
+        changes = np.flatnonzero(np.diff(passes(tops), prepend=False, append=False))
+        spans = np.append(-np.inf, tops)[changes].reshape(-1, 2).tolist()  # each is (above, up to]
+        if kind == CODE:
+            codes = np.arange(1, self._model.history.codes[source] + 1)
+            others = bool(passes(np.array([np.inf]))[0])  # an unseen value has an infinite code
+            listed = codes[passes(codes.astype(float)) != others].tolist()
+            names = self._code_names(feature, source)
+            if len(spans) > 1 or (0 < len(listed) <= _MOST_LISTED and names.keys() >= set(listed)):
+                values = ", ".join(names.get(code, f"#{code}") for code in listed)
+                tests = ("= {}", "≠ {}") if len(listed) == 1 else ("in {{{}}}", "not in {{{}}}")
+                return f"{self._model.field_name(source)} {tests[others].format(values)}"
+        scale = self._scale(kind, source)
+        options = [_span(scale, low, high) for low, high in spans]
+        if kind == NUMBER:
+            missing = all(forest.missing_left[node] == left for node, left in steps)
+            if missing != passes(np.zeros(1))[0]:  # otherwise a missing number goes where 0 does
+                if not missing and spans == [[-np.inf, np.inf]]:
+                    return f"{scale.subject} is not missing"
+                if not missing:
+                    return f"{_any_of(options)} and {scale.subject} is not missing"
+                options.append(f"{scale.subject} is missing")
+        return _any_of(options)
+
+    def _scale(self, kind: int, source: int) -> _Scale:
+        model, objective = self._model, self._model.objective
+        if kind == NUMBER:
+            column = model.schema.numbers[source]
+            return _Scale(column.name, whole=column.category)
+        if kind == DOUBT:
+            return _Scale("LR's uncertainty")
+        name, (shift, spread) = model.field_name(source), objective.link
+        if kind == CODE:
+            return _Scale(f"arrival order of {name}", whole=True)
+        if kind == SHARE or (kind == RATE and objective.clicks):
+            subject = f"past {'share' if kind == SHARE else 'click rate'} of {name}"
+            return _Scale(subject, lambda x: 100 * x, lambda x: x / 100, "%")
+        if objective.clicks:
+            shift += objective.base
+            return _Scale(
+                "LR's estimate",
+                lambda x: 100 / (1 + math.exp(-shift - x)),
+                lambda x: math.log(x / (100 - x)) - shift if x < 100 else math.inf,
+                "%",
+            )
+        subject = "LR's estimate" if kind == MARGIN else f"past mean of {name}"
+        return _Scale(subject, lambda x: shift + spread * x, lambda x: (x - shift) / spread)
+
+    def _code_names(self, feature: int, field: int) -> dict[int, str]:
+        """The text of a category's codes, found by looking up the values whose text the model kept."""
+        if feature not in self._names:
+            schema = self._model.schema
+            known = self._model.summary.names.get(self._model.field_name(field), {})
+            texts = {key: _literal(text) for key, text in known.items()} | {int(MISSING_KEY): BLANK}
+            keys = np.repeat(np.array(list(texts), np.uint64)[:, None], len(schema.categories), axis=1)
+            rows = Rows(
+                keys, np.zeros((len(keys), len(schema.numbers)), np.float32), *np.zeros((3, len(keys)))
+            )
+            codes = self._model.trace(rows).features[:, feature].tolist()
+            pairs = zip(codes, texts.values(), strict=True)
+            self._names[feature] = {int(code): text for code, text in pairs if math.isfinite(code)}
+        return self._names[feature]
+
+
+def _literal(text: str) -> str:
+    return text if _BARE.fullmatch(text) else json.dumps(text, ensure_ascii=False)
+
+
+def _any_of(options: list[str]) -> str:
+    return options[0] if len(options) == 1 else f"({' or '.join(options)})"
+
+
+def _span(scale: _Scale, low: float, high: float) -> str:
+    """Values above `low`, up to and including `high`."""
+    if scale.whole and all(abs(cut) < 2**24 or math.isinf(cut) for cut in (low, high)):
+        first, last = np.floor(low) + 1, np.floor(high)
+        if first == last:
+            return f"{scale.subject} = {first:.0f}"
+        (below, bottom), (within, top) = (False, f"{first + 0:.0f}"), (True, f"{last + 0:.0f}")
+    else:
+        (below, bottom), (within, top) = _bound(scale, low), _bound(scale, high)
+    if high == math.inf:
+        return f"{scale.subject} {'>' if below else '≥'} {bottom}"
+    start = "" if low == -math.inf else f"{bottom} {'<' if below else '≤'} "
+    return f"{start}{scale.subject} {'≤' if within else '<'} {top}"
+
+
+def _bound(scale: _Scale, cut: float) -> tuple[bool, str]:
+    """The shortest number that parts 32-bit floats where the cut does, and whether it lies on the lower side."""
+    if math.isinf(cut) or abs(cut) > float(np.finfo(np.float32).max):
+        return cut < 0, "inf" if cut > 0 else "-inf"
+    if abs(cut) < _ZERO:
+        return cut >= 0, "the average" if scale.shown(0) else f"0{scale.unit}"
+    near = np.float32(cut)
+    under = near if float(near) <= cut else np.nextafter(near, np.float32(-np.inf))
+    sides = [(True, under), (False, np.nextafter(under, np.float32(np.inf)))]
+    for digits, (lower, edge) in itertools.product(range(1, 18), sides):
+        text = np.format_float_positional(scale.shown(float(edge)), digits, fractional=False, trim="-")
+        if np.float32(scale.stored(float(text))) == edge:
+            return lower, text + scale.unit
+    return True, f"{scale.shown(cut)}{scale.unit}"

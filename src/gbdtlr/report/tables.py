@@ -1,0 +1,184 @@
+"""Figures as tables of text, which the terminal and the page both show."""
+
+import math
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from gbdtlr.runtime.errors import printable
+
+if TYPE_CHECKING:
+    from gbdtlr.metrics import Confusion, Figures
+    from gbdtlr.model.logs import Gaps
+    from gbdtlr.model.model import Fitted
+    from gbdtlr.report.explanation import Explanation, RowExplanation
+    from gbdtlr.report.slices import Breakdown
+
+BLANK = "(missing)"
+_WIDTH = 100  # of output that is not going to a terminal
+_CLICK_FIGURES = {"log_loss": "log loss", "ne": "NE", "auc": "AUC", "calibration": "calibration"}
+_AMOUNT_FIGURES = {"rmse": "RMSE", "mae": "MAE", "r2": "R2"}
+_CLASSES = ("no click", "click")
+
+
+class Table(NamedTuple):
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    words: int = 1  # the columns that hold words; numbers follow
+    note: str = ""
+
+    def text(self) -> str:
+        """For a terminal. Users' text stays text: no markup, no control characters."""
+        from rich import console, table, text
+
+        drawn = table.Table(box=None, pad_edge=False, show_header=any(self.headings))
+        for at, heading in enumerate(self.headings):
+            number = at >= self.words
+            drawn.add_column(
+                text.Text(printable(heading)),
+                justify="right" if number else "left",
+                overflow="fold",
+                no_wrap=number,
+            )
+        for row in self.rows:
+            drawn.add_row(*(text.Text(printable(cell)) for cell in row))
+        screen = console.Console(width=width(), force_jupyter=False)
+        with screen.capture() as captured:
+            screen.print(drawn, *[text.Text(printable(self.note))] * bool(self.note))
+        return "\n".join(line.rstrip() for line in captured.get().splitlines())
+
+
+def width() -> int:
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else _WIDTH
+
+
+def cell(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def share(value: float) -> str:
+    return "0" if not value else "<0.1%" if value < 0.0005 else f"{value:.1%}"
+
+
+def _change(value: float, clicks: bool) -> str:
+    return f"x{math.exp(value):.3f}" if clicks else f"{value:+.4g}"
+
+
+def figures(models: "dict[str, Figures]", clicks: bool) -> Table:
+    headings = _CLICK_FIGURES if clicks else _AMOUNT_FIGURES
+    if any(found.gain is not None for found in models.values()):
+        headings = headings | {"gain": "GBDT+LR's gain"}
+
+    def figure(found: "Figures", key: str) -> str:
+        form = ".2%" if key == "gain" else ".4f" if clicks or key == "r2" else ".5g"
+        interval = getattr(found, f"{key}_interval", None)
+        return cell(getattr(found, key), form) + (
+            f" ± {(interval[1] - interval[0]) / 2:{form}}" if interval else ""
+        )
+
+    rows = [[name, *(figure(found, key) for key in headings)] for name, found in models.items()]
+    return Table(["", *headings.values()], rows)
+
+
+def confusion(found: "Confusion") -> Table:
+    pairs = zip(_CLASSES, found.confusion_matrix, strict=True)
+    rows = [[name, *(f"{count:,.0f}" for count in counts)] for name, counts in pairs]
+    return Table(["", *(f"called {name}" for name in _CLASSES)], rows)
+
+
+def classes(found: "Confusion") -> Table:
+    rows = [
+        [
+            name,
+            *(f"{value:.4f}" for value in (c.precision, c.recall, c.f1)),
+            f"{sum(c.confusion_matrix[1]):,.0f}",
+        ]
+        for name, c in zip(_CLASSES, (found.swapped(), found), strict=True)
+    ]
+    return Table(["", "precision", "recall", "F1", "support"], rows)
+
+
+def segments(name: str, found: "Breakdown", clicks: bool) -> Table:
+    forms = {"actual": ".5g", "predicted": ".5g", "rmse": ".5g"}
+    headings, notes = ["mean", "predicted", "RMSE"], []
+    if clicks:
+        forms = {"actual": ".2%", "predicted": ".2%", "calibration": ".3f", "ne": ".4f", "own_ne": ".4f"}
+        headings = ["click rate", "predicted", "calibration", "NE", "own NE"]
+        notes.append(
+            "Own NE is against the segment's own click rate, so it can be compared between segments."
+        )
+    if not found.exact:
+        notes.append(
+            "The column has too many values to track, so some rows of a listed one may be in the rest."
+        )
+    rows = [
+        [
+            part.value or "(the rest)",
+            f"{part.rows:,}",
+            *(cell(getattr(part, key), form) for key, form in forms.items()),
+        ]
+        for part in found.slices
+    ]
+    return Table([name, "rows", *headings], rows, note=" ".join(notes))
+
+
+def roles(model: "Fitted", gaps: "Gaps | None") -> Table:
+    """Every column of the training log, with its gaps in the measured rows."""
+    shares = dict[str, Iterable[str]]()
+    for column, (missing, _, unseen) in zip(
+        model.schema.columns, gaps.counts / gaps.rows if gaps else [], strict=False
+    ):
+        shares[column.name] = share(missing), share(unseen) if column.category else ""
+    rows = [[name, role, *shares.get(name, ["", ""] if gaps else [])] for name, role in model.roles.items()]
+    return Table(["column", "role", *(["missing", "unseen"] if gaps else [])], rows, words=2)
+
+
+def columns(found: "Explanation") -> Table:
+    measured = found.columns[0].importance is not None
+    rows = [
+        [c.name, c.role, cell(c.values, ","), f"{c.weight_spread:.3f}", share(c.tree_gain)]
+        + [cell(c.importance, ".3f")] * measured
+        for c in found.columns
+    ]
+    note = "Weight spread is the size of the column's weights in the LR. " + (
+        "Importance is how far the column moves a typical row's score."
+        if measured
+        else "Give a log to measure importance."
+    )
+    return Table(
+        ["column", "role", "values", "weight spread", "tree gain", *["importance"] * measured], rows, 2, note
+    )
+
+
+def crosses(found: "Explanation") -> Table:
+    rows = [[" x ".join(cross.columns), f"{cross.values:,}", f"{cross.gain:.2%}"] for cross in found.crosses]
+    return Table(["cross", "values", "loss saved"], rows)
+
+
+def rules(found: "Explanation") -> Table:
+    rows = [
+        [" and ".join(r.conditions), share(r.support), _change(r.effect, found.clicks)] for r in found.rules
+    ]
+    note = (
+        "Each rule is one leaf, and a row falls in one leaf of every tree."
+        " A missing number counts as 0 unless the rule says otherwise."
+    )
+    return Table(["rule", "of rows", "odds" if found.clicks else "effect"], rows, note=note)
+
+
+def contributions(found: "RowExplanation") -> Table:
+    clicks, form = found.clicks, "+.4f" if found.clicks else "+.5g"
+    rows = [
+        [part.column, (part.value or BLANK)[:60], format(part.contribution, form)]
+        + [_change(part.contribution, clicks)] * clicks
+        for part in found.contributions
+    ]
+    first, last = (
+        [name, "", format(value, form), *[""] * clicks]
+        for name, value in (("baseline", found.baseline), ("total", found.score))
+    )
+    note = f"The prediction is {found.prediction:.6g}. The baseline is the part that every row shares."
+    return Table(
+        ["column", "value", *(["log odds", "odds"] if clicks else ["amount"])], [first, *rows, last], 2, note
+    )
