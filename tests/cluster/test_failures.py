@@ -60,6 +60,12 @@ def test_no_workers_then_one_of_another_version(own_cluster, impatient, tmp_path
         pass
 
 
+def test_a_worker_that_stays_paused(own_cluster, impatient):
+    own_cluster.add_workers(1, DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE="0.000001")
+    with pytest.raises(GbdtlrError, match="paused for lack"), executor_for(1, own_cluster.client) as executor:
+        executor.submit(time.sleep, 30).result()
+
+
 def test_a_worker_without_the_package(own_cluster, tmp_path):
     (tmp_path / "gbdtlr.py").write_text("raise ModuleNotFoundError('gbdtlr')")
     own_cluster.add_workers(1, PYTHONPATH=str(tmp_path))

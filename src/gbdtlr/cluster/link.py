@@ -5,7 +5,7 @@ import concurrent.futures
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 from distributed import Client, KilledWorker
 from distributed.comm.core import CommClosedError
@@ -14,7 +14,7 @@ from gbdtlr.cluster import worker
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
 PATIENCE = 10.0  # seconds to wait for a scheduler to accept, or for a cluster without workers to get one
-_SILENCE = 6  # times as long for a scheduler that is connected but does not answer, since it may be busy
+_SILENCE = 6  # times as long for a silent scheduler or a paused worker, which may only be busy
 _POLL = 0.5
 
 
@@ -66,23 +66,35 @@ class Link:
                 ) from fault
 
     async def _watched(self, request: Callable[[], Awaitable[Any]]) -> Any:
-        answer, staffed = asyncio.ensure_future(request()), time.monotonic()
+        answer = asyncio.ensure_future(request())
+        staffed = unpaused = time.monotonic()
         try:
             while not (await asyncio.wait([answer], timeout=_POLL))[0]:
                 try:
-                    if await asyncio.wait_for(self.client.nthreads(), _SILENCE * PATIENCE):
-                        staffed = time.monotonic()
+                    found = await asyncio.wait_for(
+                        self.client.scheduler.identity(n_workers=-1), _SILENCE * PATIENCE
+                    )
                 except OSError:  # which a timeout is too
-                    self._fault = self._lost()
-                if not self._fault and time.monotonic() - staffed > PATIENCE:
-                    self._fault = (
+                    self._fail(self._lost())
+                states, now = {one["status"] for one in found["workers"].values()}, time.monotonic()
+                staffed, unpaused = now if states else staffed, unpaused if "paused" in states else now
+                if now - staffed > PATIENCE:
+                    self._fail(
                         f"The scheduler at {self._name} has had no workers for {PATIENCE:g} s."
                         " Start some with `dask worker ADDRESS`."
                     )
-                self.check()
+                if now - unpaused > _SILENCE * PATIENCE:  # Dask would wait for memory that never comes free
+                    self._fail(
+                        f"Workers at {self._name} have been paused for lack of memory for {now - unpaused:.0f} s."
+                        " Raise their --memory-limit."
+                    )
             return answer.result()
         finally:
             answer.cancel()
+
+    def _fail(self, message: str) -> NoReturn:
+        self._fault = message
+        raise GbdtlrError(message)
 
     def _lost(self) -> str:
         return (
