@@ -22,6 +22,7 @@ from gbdtlr.runtime.jit import bound
 Row = Mapping[str, Any]
 _NOT_COUNTED = np.zeros(0, np.int64)
 _PLAIN = frozenset([str, int, bool, type(None)])  # `%s` spells these as a file would
+_FLOATS = (float, np.floating)
 _FEW_ROWS = 4  # too few to repay the making of a template
 
 
@@ -44,12 +45,19 @@ class DictScorer:
             raise GbdtlrError(self._fault(row))
         return out.item(0)
 
-    def many(self, rows: Sequence[Row], context: Row | None = None) -> tuple[Doubles, Ints]:
+    def many(
+        self, rows: Sequence[Row], context: Row | None = None, unseen: Ints | None = None
+    ) -> tuple[Doubles, Ints]:
         """The rows' predictions, and the count of unseen values in each category.
 
-        `context` holds values that the rows share. A row's own value wins over it.
+        `context` holds values that the rows share. A row's own value wins over it. The counts are
+        added to `unseen[categories]`, if that is given.
         """
-        out, unseen = np.empty((len(rows), 3)), np.zeros(self._categories, np.int64)
+        out = np.empty((len(rows), 3))
+        if unseen is None:
+            unseen = np.zeros(self._categories, np.int64)
+        elif len(unseen) != self._categories:  # the kernel checks no bounds
+            raise ValueError("`unseen` needs one count for each category.")
         try:
             text = self._texts(rows, context).encode(errors="backslashreplace")
             if not rows or self._kernel(self._scorer, text, out, unseen):
@@ -81,7 +89,7 @@ class DictScorer:
                 return self._alike(rows, context or {})
         if context:
             rows = [self._merged(row, context) for row in rows]
-        return "\0".join(map(self._text, rows))
+        return self._text(rows[0]) if len(rows) == 1 else "\0".join(map(self._text, rows))
 
     def _alike(self, rows: Sequence[Row], context: Row) -> str:
         """The text of rows that all hold the same columns, under their exact names; else a KeyError.
@@ -172,7 +180,7 @@ def _plain(names: Sequence[str], values: Sequence[Any]) -> tuple[Any, ...]:
 
 def _spelt(name: str, value: Any) -> str:
     """A value as a file would hold it."""
-    if isinstance(value, float | np.floating):
+    if isinstance(value, _FLOATS):
         return str(int(value)) if value.is_integer() and abs(float(value)) < 2**63 else str(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")

@@ -84,11 +84,10 @@ class RequestCounts:
 class RowCounts:
     def __init__(self, folder: Path, categories: Sequence[str]) -> None:
         self._values = _create(folder, "rows", [("rows",), *(("unseen", name) for name in categories)])
-        self._unseen = np.frombuffer(self._values, np.int64)[1:]
+        self.unseen: Ints = np.frombuffer(self._values, np.int64)[1:]  # the kernel adds to these itself
 
-    def add(self, rows: int, unseen: Ints) -> None:
+    def add(self, rows: int) -> None:
         self._values[0] += rows
-        self._unseen += unseen
 
 
 class Scrape(Collector):

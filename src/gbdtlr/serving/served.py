@@ -65,6 +65,6 @@ class Served:
                 413,
                 f"The context, repeated for each row, is past the limit of {MAX_CONTEXT_BYTES >> 20} MiB.",
             )
-        scores, unseen = self._many(rows, context)
-        self._counts.add(len(rows), unseen)
+        scores, _ = self._many(rows, context, self._counts.unseen)
+        self._counts.add(len(rows))
         return scores

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import logging
 import socket
 import sys
@@ -106,6 +107,7 @@ class _Supervisor(Multiprocess):
 
 
 def _start(make_app: Callable[[], Any]) -> Any:
+    gc.freeze()  # or each full collection would stall requests while it walks Numba's many objects
     try:
         return make_app()
     except (GbdtlrError, OSError, MemoryError) as fault:
