@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr.features.hashing import GOLDEN, mix
+from gbdtlr.features.hashing import GOLDEN, mix, mixed
 from gbdtlr.runtime.arrays import Doubles, Keys, Records, Singles
 from gbdtlr.runtime.jit import inline, kernel
 
@@ -65,6 +65,11 @@ def field_key(fields: Any, field: int, atoms: Keys) -> Any:
     for at in range(fields[field].order):
         key = mix(key ^ atoms[fields[field].atoms[at]])
     return key | np.uint64(1)
+
+
+def category_keys(field: int, keys: Keys) -> Keys:
+    """`field_key` for values of the category column that has this field."""
+    return mixed(keys ^ np.array([field + 1], np.uint64) * GOLDEN) | np.uint64(1)
 
 
 @kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 from gbdtlr.features.history import CODE
 from gbdtlr.model.parts import Curve, Layout, Objective
-from gbdtlr.runtime.arrays import Doubles, Ints, Singles
+from gbdtlr.runtime.arrays import Doubles, Flags, Ints, Singles
 from gbdtlr.runtime.executor import Executor, results
 from gbdtlr.training.history import Block, Stored
 from gbdtlr.training.options import Progress, Recipe
@@ -28,6 +28,9 @@ class Drawn(NamedTuple):
     weight: Doubles
     block: Ints
     row: Ints  # within its block
+
+    def take(self, rows: Flags | slice) -> "Drawn":
+        return Drawn._make(part[rows] for part in self)
 
 
 def draw(blocks: list[Stored], layout: Layout, objective: Objective, rows: int, executor: Executor) -> Drawn:
@@ -96,7 +99,7 @@ def survey(
     forests: list[Forest], drawn: Drawn, folds: Ints, objective: Objective, start: float
 ) -> tuple[Singles, Curve]:
     """Each leaf's share of the rows, and the loss by number of trees, from a few thousand rows."""
-    some = Drawn(*(part[:: len(drawn.label) // _SURVEY_ROWS + 1] for part in drawn))
+    some = drawn.take(slice(None, None, len(drawn.label) // _SURVEY_ROWS + 1))
     points = np.unique(
         np.linspace(0, max(forest.n_trees for forest in forests), _CURVE_POINTS + 1).astype(int)
     )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gbdtlr.features.fields import category_keys
 from gbdtlr.features.history import Past, count_keys, fill_features
 from gbdtlr.features.rows import Rows
 from gbdtlr.features.schema import Schema
@@ -96,6 +97,10 @@ class HistoryPass:
         )
         self._total = history.total if history else 0.0
         self.sketch = EMPTY
+
+    def enrol(self, field: int, keys: Keys) -> None:
+        """Give a category's values their codes in this order, ahead of any row."""
+        self._table.admit(category_keys(field, keys), np.full(len(keys), field, np.uint32))
 
     def run(
         self, blocks: Iterator[list[Task[Piece]]], narrowing: Narrowing, keys_from: int, *, keep: bool

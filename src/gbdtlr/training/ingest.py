@@ -11,26 +11,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdtlr.data.arrays import from_numpy
 from gbdtlr.data.log import Block, Share
-from gbdtlr.features.cells import MISSING_KEY, as_text
 from gbdtlr.features.hashing import mixed
 from gbdtlr.features.labels import refuse
 from gbdtlr.features.rows import Reading, Rows
-from gbdtlr.runtime.arrays import Doubles, Ints
+from gbdtlr.runtime.arrays import Doubles, Ints, Keys
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.runtime.executor import Executor, Task, ahead, results
+from gbdtlr.training.names import Names, Texts, alphabets, joined_names
 from gbdtlr.training.options import Progress
 
 _TIE = (1 << 21) - 1  # the low bits of a place; the rest tell today's times apart to the second
 _BLOCK_ROWS = 1 << 17
 _BLOCK_CELLS = 4_000_000
 _LEAST_BLOCKS = 32
-_NAME_ROWS = 4096  # of each piece, searched for common values
-_COMMON = 20  # rows; a rarer value is never stored as text
-_MOST_NAMES = 256
-
-Names = dict[str, dict[int, str]]
 
 
 class Piece(NamedTuple):
@@ -43,7 +37,7 @@ class _Facts(NamedTuple):
     sums: Doubles  # of the weights, and of the weighted labels
     labels: tuple[float, float]  # least and greatest
     times: tuple[float, float]
-    names: Names
+    texts: Texts
 
 
 @dataclass(frozen=True)
@@ -52,11 +46,11 @@ class Ordered:
 
     pieces: list[tuple[Task[Piece], Ints]]  # each with bounds on its places
     rows: int
-    weight: float
     average: float
     varied: bool  # whether the labels differ at all
     span: float  # seconds
     names: Names
+    alphabets: dict[str, Keys]  # if ordinal codes were asked for
 
     def sample(self, executor: Executor, rows: int) -> Piece:
         """About that many rows, drawn evenly, in order."""
@@ -81,10 +75,16 @@ class Ordered:
 
 
 def ingest(
-    shares: list[Share], reading: Reading, seed: int, executor: Executor, progress: Progress
+    shares: list[Share],
+    reading: Reading,
+    seed: int,
+    executor: Executor,
+    progress: Progress,
+    *,
+    ordinal: bool = False,
 ) -> Ordered:
     pieces, facts, rows = [], [], 0
-    for parsed in ahead(executor, executor.read(shares, _parse, reading)):
+    for parsed in ahead(executor, executor.read(shares, _parse, reading, ordinal)):
         found = executor.fetch(_facts, parsed)
         if found.rows:
             bounds = _time_bits(np.array(found.times)) | [0, _TIE]
@@ -99,23 +99,13 @@ def ingest(
             else "The log has no rows."
         )
     weight, clicks = np.sum([found.sums for found in facts], axis=0).tolist()
-    names = joined_names([found.names for found in facts])
-    varied = bool(np.ptp([found.labels for found in facts]))
-    return Ordered(
-        pieces, rows, weight, clicks / weight, varied, float(np.ptp([f.times for f in facts])), names
+    texts = [found.texts for found in facts]
+    varied, span = (
+        bool(np.ptp([found.labels for found in facts])),
+        float(np.ptp([found.times for found in facts])),
     )
-
-
-def joined_names(parts: list[Names]) -> Names:
-    """The first few hundred names of each column."""
-    names: Names = {}
-    for part in parts:
-        for column, common in part.items():
-            known = names.setdefault(column, {})
-            known |= dict(
-                [item for item in common.items() if item[0] not in known][: _MOST_NAMES - len(known)]
-            )
-    return names
+    names = joined_names([part.common for part in texts])
+    return Ordered(pieces, rows, clicks / weight, varied, span, names, alphabets(texts))
 
 
 def merge(*pieces: Piece) -> Piece:
@@ -125,28 +115,19 @@ def merge(*pieces: Piece) -> Piece:
     return Piece(places[order], Rows.join([piece.rows for piece in pieces]).take(order))
 
 
-def _parse(block: Block, reading: Reading) -> tuple[Rows, _Facts]:
+def _parse(block: Block, reading: Reading, ordinal: bool) -> tuple[Rows, _Facts]:
     batch, schema = reading.batch(block), reading.schema
     rows = reading.rows(batch)
     if schema.time in reading.names:
         refuse(batch, batch.table[schema.time], schema.time, np.isnan(rows.time), "Every row needs a time.")
-    step, names = rows.size // _NAME_ROWS + 1, {}
-    for column, keys in zip(schema.categories, rows.keys[::step].T, strict=True):
-        if not column.number:
-            distinct, first, counts = np.unique(keys, return_index=True, return_counts=True)
-            common = np.flatnonzero((counts >= _COMMON) & (distinct != MISSING_KEY))
-            texts = as_text(batch.table[column.name], column.name).take(from_numpy(first[common] * step))
-            names[column.name] = {
-                key: text.strip()[:80]
-                for key, text in zip(distinct[common].tolist(), texts.to_pylist(), strict=True)
-            }
+    texts = Texts.of(batch, rows, schema, every=ordinal)
     if not rows.weight.all():
         rows = rows.take(np.flatnonzero(rows.weight))
     labels, times = (
         (part.min(initial=np.inf), part.max(initial=-np.inf)) for part in (rows.label, rows.time)
     )
     return rows, _Facts(
-        rows.size, np.array([rows.weight.sum(), (rows.weight * rows.label).sum()]), labels, times, names
+        rows.size, np.array([rows.weight.sum(), (rows.weight * rows.label).sum()]), labels, times, texts
     )
 
 

@@ -45,7 +45,7 @@ def train(log: Log, options: Options, executor: Executor, progress: Progress = s
     shares = log.shares()
     read = executor.fetch(infer_roles, shares, *first_roles(log, options), options)
     reading = Reading.of(log, read.schema, labelled=True, optional=[read.schema.time, read.schema.weight])
-    ordered = ingest(shares, reading, options.seed, executor, progress)
+    ordered = ingest(shares, reading, options.seed, executor, progress, ordinal=options.preset == "classic")
 
     progress("Choosing crosses", 0, None)
     recipe = Recipe.of(options, ordered.rows, len(read.schema.columns))
@@ -62,6 +62,9 @@ def train(log: Log, options: Options, executor: Executor, progress: Progress = s
     del sample, earlier
 
     history_pass, stored = HistoryPass(layout, objective, executor), []
+    for field, column in enumerate(roles.schema.categories, 1):
+        if column.name in ordered.alphabets:
+            history_pass.enrol(field, ordered.alphabets[column.name])
     for block in history_pass.run(ordered.blocks(executor, edges), narrowing, held_from, keep=True):
         stored.append(block)
         progress("Learning history", len(stored), blocks)
@@ -110,7 +113,7 @@ def _stack(
     forests = grow_forests(drawn, folds, held_from, layout, objective, recipe, executor.threads, progress)
     support, curve = survey(forests, drawn, folds, objective, recipe.start)
     owner, in_batch = folds.clip(0), batch_rows(drawn, forests, held_from, recipe)
-    batch = Drawn(*(part[in_batch] for part in drawn))
+    batch = drawn.take(in_batch)
     progress("Fitting the regression", 0, len(stored))
     head, convergence = fit_head(
         forests, batch, owner[batch.block], support, objective, recipe, executor.threads

@@ -16,7 +16,8 @@ from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.executor import Executor
 from gbdtlr.training.head import HeadPass, Lesson
 from gbdtlr.training.history import HistoryPass, Narrowing
-from gbdtlr.training.ingest import ingest, joined_names
+from gbdtlr.training.ingest import ingest
+from gbdtlr.training.names import joined_names
 from gbdtlr.training.options import Progress, silent
 from gbdtlr.training.sketch import joined, repeated_share
 
@@ -57,7 +58,9 @@ def update(
     forests, none = range(model.head.forests), np.zeros(0, np.int64)
     lessons = (Lesson(stored.block, at % len(forests), none, forests) for at, stored in enumerate(blocks))
 
-    yardstick, new, old = objective.yardstick(), [], []
+    yardstick = objective.yardstick()
+    new: list[Tally] = []
+    old: list[Tally] = []
     unseen = np.zeros(len(schema.categories), np.int64)
     for done, scored in enumerate(filter(None, head_pass.run(lessons)), 1):
         rows = restored(scored.rows, objective.negatives_kept)

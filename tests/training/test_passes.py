@@ -1,0 +1,89 @@
+"""The passes over a log: what a row may see, and what must not change a model."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gbdtlr.data.log import open_log
+from gbdtlr.data.synthetic import synthetic_log
+from gbdtlr.features.history import RATE
+from gbdtlr.features.rows import Reading
+from gbdtlr.runtime.executor import LocalExecutor
+from gbdtlr.training import options as settings_module
+from gbdtlr.training.history import HistoryPass, Narrowing
+from gbdtlr.training.ingest import ingest
+from gbdtlr.training.options import Options, silent
+from gbdtlr.training.pipeline import train
+
+ROWS = 3000
+TABLE = pa.Table.from_batches([batch for batch, _ in synthetic_log(ROWS)])
+
+
+def trained(table, time, executor, **cut):
+    return train(open_log(table, **cut), Options(label="click", id="id", time=time), executor).model
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    with LocalExecutor() as executor:
+        return trained(TABLE, "hour", executor)
+
+
+def history_blocks(model, labels):
+    """The blocks of the history pass. A row's weight is its number, so that it can be found again."""
+    table = TABLE.set_column(1, "click", pa.array(labels))
+    log = open_log(table)
+    reading = Reading.of(log, model.schema, labelled=True, optional=["hour"])
+    with LocalExecutor() as executor:
+        ordered = ingest(log.shares(), reading, 0, executor, silent)
+        parts = ordered.blocks(executor, ordered.edges(ordered.sample(executor, ROWS)))
+        history = HistoryPass(model.layout, model.objective, executor)
+        stored = history.run(parts, Narrowing.between(model.schema, model.schema), 0, keep=True)
+        return [block.result() for block, _ in stored]
+
+
+@settings(max_examples=8)
+@given(st.integers(0, ROWS - 1))
+def test_a_label_reaches_the_features_of_later_blocks_only(fitted, row):
+    labels = TABLE["click"].to_numpy().copy()
+    before = history_blocks(fitted, labels)
+    labels[row] = 1 - labels[row]
+    pairs = list(zip(before, history_blocks(fitted, labels), strict=True))
+    own = next(at for at, (a, b) in enumerate(pairs) if (a.rows.label != b.rows.label).any())
+    same = [
+        np.array_equal(*(block.features(fitted.layout, slice(None))[0] for block in pair)) for pair in pairs
+    ]
+    assert same == [at <= own for at in range(len(pairs))]
+
+
+def test_past_rates_equal_a_slow_count(fitted):
+    features, past = fitted.layout.features, fitted.objective.past()
+    at = np.flatnonzero(features["kind"] == RATE)[0]
+    earlier = {}
+    for block in history_blocks(fitted, TABLE["click"].to_numpy()):
+        keys = block.rows.keys[:, features["source"][at] - 1].tolist()
+        lists = [earlier.get(key, []) for key in keys]
+        rates = [(sum(seen) + past.smoothing * past.average) / (len(seen) + past.smoothing) for seen in lists]
+        np.testing.assert_allclose(block.features(fitted.layout, slice(None))[0][:, at], rates, rtol=1e-5)
+        for key, label in zip(keys, block.rows.label, strict=True):
+            earlier.setdefault(key, []).append(label)
+
+
+@pytest.mark.parametrize("time", ["hour", None])
+@pytest.mark.parametrize("large", [False, True])
+def test_threads_spilling_and_block_sizes_leave_the_model_unchanged(time, large, monkeypatch, tmp_path):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    if large:
+        monkeypatch.setattr(settings_module, "_SMALL_LOG", 100)
+        monkeypatch.setattr(settings_module, "_TREE_ROWS", 1000)
+    with LocalExecutor(1) as executor:
+        whole = trained(TABLE, time, executor)
+    with LocalExecutor(2, memory=0) as executor:
+        pieces = trained(TABLE, time, executor, block_rows=173)
+        assert list(tmp_path.iterdir())
+    assert not list(tmp_path.iterdir())
+    assert whole.head.forests == (2 if large else 4)
+    assert whole.history.entries.tobytes() == pieces.history.entries.tobytes()
+    np.testing.assert_array_equal(whole.head.means, pieces.head.means)

@@ -1,0 +1,82 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from typer.testing import CliRunner
+
+import gbdtlr
+from gbdtlr.cli import app
+from gbdtlr.data.synthetic import synthetic_log
+
+ROLES = {"label": "click", "time": "hour", "id": "id"}
+
+
+@pytest.fixture(scope="module")
+def days():
+    log = pa.Table.from_batches([batch for batch, _ in synthetic_log(100_000)]).to_pandas()
+    return [day for _, day in log.groupby(log.hour.astype(int) // 100)]
+
+
+@pytest.fixture(scope="module")
+def old(days):
+    return gbdtlr.train(pd.concat(days[:5]), **ROLES)
+
+
+def test_daily_updates_recover_most_of_what_retraining_gains(days, old):
+    before, model = old.predict(days[9]), old
+    for day in days[5:9]:
+        model = model.update(day)
+    retrained = gbdtlr.train(pd.concat(days[:9]), **ROLES)
+    stale, fresh, best = (each.evaluate(days[9])["ne"] for each in (old, model, retrained))
+    assert stale - fresh > 0.7 * (stale - best) > 0
+    assert model.head.forest is old.head.forest
+    assert model.summary.rows == retrained.summary.rows
+    np.testing.assert_array_equal(old.predict(days[9]), before)
+
+
+def test_new_ids_are_admitted_and_old_codes_stay(days, old):
+    new = old.update(days[5])
+    assert not new.evaluate(days[5])["unseen"]
+    known, now = (dict(model.history.entries[["key", "code"]].tolist()) for model in (old, new))
+    assert known.items() < now.items()
+
+
+def test_rows_are_scored_before_they_are_learned_from(days, old, tmp_path):
+    old.save(tmp_path / "old")
+    days[5].to_csv(tmp_path / "day.csv", index=False)
+    command = ["update", *(str(tmp_path / name) for name in ("old", "day.csv")), "-o", str(tmp_path / "new")]
+    found = json.loads(CliRunner().invoke(app, [*command, "--json"]).stdout)
+    assert found["old"]["ne"] == pytest.approx(old.evaluate(days[5])["ne"])
+    assert found["progressive"]["ne"] == pytest.approx(found["old"]["ne"], abs=0.015)
+    assert gbdtlr.load(tmp_path / "new").evaluate(days[5])["ne"] < found["progressive"]["ne"] - 0.005
+    assert "progressive" in CliRunner().invoke(app, command).stdout
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda days: days[2].sample(frac=1, random_state=0), "already learned"),
+        (lambda days: pd.concat(days[4:6]), "already learned"),
+        (lambda days: days[5].assign(click=0), "click rate is 0.000%"),
+        (lambda days: days[5][(days[5].click == 1) | (np.arange(len(days[5])) % 3 == 0)], "click rate"),
+        (lambda days: days[5].assign(site_category="x" + days[5].site_category), "'site_category', 100%"),
+    ],
+)
+def test_a_repeated_or_broken_log_is_refused_unless_forced(days, old, make, message):
+    with pytest.raises(gbdtlr.GbdtlrError, match=message):
+        old.update(make(days))
+    assert old.update(make(days), force=True).summary.updates == 1
+
+
+def test_the_same_small_update_is_refused_the_second_time(days, old):
+    with pytest.raises(gbdtlr.GbdtlrError, match="already learned"):
+        old.update(days[5][:20]).update(days[5][:20])
+
+
+def test_honest_repeats_of_few_distinct_rows_are_accepted():
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"a": rng.integers(9, size=6000), "b": rng.integers(9, size=6000)})
+    log["click"] = rng.random(6000) < 0.1 + log.a / 20
+    assert gbdtlr.train(log[:3000], "click").update(log[3000:]).summary.rows == 6000
