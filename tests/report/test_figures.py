@@ -50,7 +50,7 @@ def test_blocks_merge_to_the_same_figures_through_pickle(models, later):
             findings.of_log(models["default"], open_log(later, block_rows=rows), executor, ["note"])
             for rows in (10_000, 200)
         )
-    assert 10 < len(whole.over_time) <= 48
+    assert 5 < len(whole.over_time) <= 12
     for one, other in (
         (whole.over_time, split.over_time),
         (whole.by["note"].slices, split.by["note"].slices),

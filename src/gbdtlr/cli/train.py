@@ -150,8 +150,7 @@ def train(
             from gbdtlr.report.report import Report
 
             Report.of(model, found).save(report)
-    dropped = [name for name in segments if name in model.summary.dropped and not test_log]
-    for text in [*model.summary.notes, *map(upfront.not_held, dropped)]:
+    for text in model.summary.notes:
         terminal.note(text)
     validation = model.summary.validation
     if as_json:

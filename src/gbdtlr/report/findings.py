@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -22,6 +23,7 @@ from gbdtlr.model.parts import Scored
 from gbdtlr.report.slices import Breakdown, Periods, Segments, Slice, row_sums
 from gbdtlr.report.tables import BLANK
 from gbdtlr.runtime.arrays import Doubles, Ints
+from gbdtlr.runtime.errors import quoted
 from gbdtlr.runtime.executor import Executor
 
 SAMPLE_ROWS = 10_000
@@ -152,6 +154,8 @@ def of_held_out(
         return None
     schema, yardstick = model.schema, yardstick_at(model, threshold)
     used = [name for name in by if any(column.name == name for column in schema.columns)]
+    for name in sorted(set(by) - set(used)):  # training dropped it
+        logging.getLogger("gbdtlr").warning(not_held(name))
 
     def measure(scored: Scored) -> _Sums:
         sums = row_sums(yardstick, scored)
@@ -159,6 +163,12 @@ def of_held_out(
         return _Sums.of(schema, yardstick, scored, sums, segments)
 
     return total(map(measure, held_out)).findings(schema, model.summary.validation.method, bool(schema.time))
+
+
+def not_held(name: str) -> str:
+    return (
+        f"The rows held back keep only the model's inputs, so --by {quoted(name)} needs --test, or evaluate."
+    )
 
 
 def _stored_segments(model: Fitted, name: str, rows: Rows, sums: Doubles) -> Segments:

@@ -22,6 +22,7 @@ _BLUE, _GREY = "#1f5fbf", "#8a93a0"
 _COLOURS = {"GBDT+LR": _BLUE, "LR alone": "#e08a1e", "trees alone": "#2a9d78"}
 _GUIDE: dict[str, Any] = {"color": _GREY, "linewidth": 0.8, "linestyle": "--"}
 _SCATTERED = 800
+_DATES = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%M:%S"]  # for ticks years apart, down to seconds
 _STYLE = {
     "svg.fonttype": "none",
     "font.size": 8.5,
@@ -56,8 +57,7 @@ def quality(report: Report) -> Iterator[Plot]:
         yield _plot("Actual against predicted", "A sample of the rows.", _scatter, findings)
         yield _plot("Errors", "Of a sample, less the outer 1%.", _errors, findings)
     if findings:
-        note = f"By decile{'' if clicks else ' of a sample'}. On the dashed line is right."
-        yield _plot("Calibration", note, _calibration, report)
+        yield _plot("Calibration", "By decile. The dashed line is perfect.", _calibration, report)
     if len(report.model.summary.curve.trees) > 1:
         yield _plot("Loss by number of trees", "In training, before the LR on the leaves.", _boosting, report)
 
@@ -188,9 +188,10 @@ def _timeline(axes: Axes, report: Report, measure: str, lines: dict[str, str]) -
     times: Any = [(datetime.datetime.fromisoformat if dated else float)(p.value or "") for p in periods]
     for (key, label), colour in zip(lines.items(), (_BLUE, _COLOURS["LR alone"]), strict=False):
         axes.plot(times, np.array([getattr(p, key) for p in periods], float), ".-", label=label, color=colour)
+    axes.set_xlim(times[0], times[-1])
     if dated:
-        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=6))
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, formats=_DATES, show_offset=False))
     if measure == "click rate":
         _percent(axes.yaxis)
     elif report.model.objective.clicks:

@@ -1,5 +1,6 @@
 """Leaves as rules, in the user's names and values. A rule selects exactly the rows of its leaf."""
 
+import functools
 import itertools
 import json
 import math
@@ -19,6 +20,7 @@ from gbdtlr.runtime.arrays import Doubles, Flags
 from gbdtlr.trees.forest import owners
 
 _CANDIDATES = 400  # leaves searched for rules that differ
+_READABLE = 3  # conditions
 _MOST_LISTED = 6  # values, in a run of codes that could be given by its ends instead
 _ZERO = 2e-35  # LightGBM splits at zero with a cut just to one side of it
 _BARE = re.compile(r"[\w.\-]+")
@@ -43,18 +45,17 @@ class _Scale(NamedTuple):
 
 
 def strongest(model: Fitted, count: int) -> list[Rule]:
-    """The leaves that move scores most. Of those on the same features and of one sign, only the first."""
-    head, writer = model.head, RuleWriter(model)
-    trees, found = owners(head.forest.leaf_offsets), dict[object, Rule]()
+    """The leaves that move scores most, readable ones first. One stands for all of its features and sign."""
+    head, forest = model.head, model.head.forest
+    trees, paths = owners(forest.leaf_offsets), functools.cache(forest.leaf_paths)
+    found: dict[tuple[frozenset[int], bool], tuple[int, int]] = {}
     for at in np.argsort(-np.square(head.means) * head.support, kind="stable")[:_CANDIDATES].tolist():
         tree = int(trees[at])
-        leaf = at - int(head.forest.leaf_offsets[tree])
-        features = frozenset(head.forest.feature[node] for node, _ in head.forest.leaf_paths(tree)[leaf])
-        if len(found) == count:
-            break
-        if features and (kind := (features, head.means[at] > 0)) not in found:
-            found[kind] = writer.rule(tree, leaf)
-    return list(found.values())
+        leaf = at - int(forest.leaf_offsets[tree])
+        if features := frozenset(forest.feature[node] for node, _ in paths(tree)[leaf]):
+            found.setdefault((features, head.means[at] > 0), (tree, leaf))
+    writer, kinds = RuleWriter(model), sorted(found, key=lambda kind: max(len(kind[0]), _READABLE))
+    return [writer.rule(*found[kind]) for kind in kinds[:count]]
 
 
 class RuleWriter:

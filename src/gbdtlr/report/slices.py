@@ -17,8 +17,10 @@ from gbdtlr.runtime.arrays import Doubles, Ints, Keys
 TRACKED = 10_000  # values of a column; past this, the rarest are let go
 _SHOWN = 20
 _PERIODS = 48
+_FEW_PERIODS, _PERIOD_ROWS = 12, 500  # a small log gets fewer periods, or they would show only noise
 _WIDTHS = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 12 * 3600)  # seconds; each divides the next
 _DAY = 86400
+_YEAR_ONE = -719162 * _DAY  # some logs mark an unknown time so, and its period starts earlier still
 
 
 class Slice(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -128,10 +130,14 @@ class Periods:
 
     def slices(self, yardstick: Yardstick, dated: bool) -> list[Slice]:
         """Each is named by its start: an ISO time, or a plain number if the column only orders the rows."""
+        if len(self.starts) > max(_FEW_PERIODS, self.sums[0].sum() / _PERIOD_ROWS):
+            return Periods.of(self.starts, self.sums, 1.5 * self.width).slices(yardstick, dated)
         epoch = datetime.datetime(1970, 1, 1)
         return [
             Slice.of(
-                str(epoch + datetime.timedelta(seconds=start)) if dated else f"{start:.0f}", sums, yardstick
+                str(epoch + datetime.timedelta(seconds=max(start, _YEAR_ONE))) if dated else f"{start:.0f}",
+                sums,
+                yardstick,
             )
             for start, sums in zip(self.starts.tolist(), self.sums.T, strict=True)
             if sums[1]

@@ -1,6 +1,7 @@
 """Figures as tables of text, which the terminal and the page both show."""
 
 import math
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
@@ -54,7 +55,7 @@ def width() -> int:
 
 
 def cell(value: float | None, form: str) -> str:
-    return "-" if value is None else format(value, form)
+    return "-" if value is None else format(value, form).removesuffix(".")
 
 
 def share(value: float) -> str:
@@ -71,10 +72,10 @@ def figures(models: "dict[str, Figures]", clicks: bool) -> Table:
         headings = headings | {"gain": "GBDT+LR's gain"}
 
     def figure(found: "Figures", key: str) -> str:
-        form = ".2%" if key == "gain" else ".4f" if clicks or key == "r2" else ".5g"
+        form = ".2%" if key == "gain" else ".4f" if clicks or key == "r2" else "#.5g"
         interval = getattr(found, f"{key}_interval", None)
         return cell(getattr(found, key), form) + (
-            f" ± {(interval[1] - interval[0]) / 2:{form}}" if interval else ""
+            f" ± {(interval[1] - interval[0]) / 2:{form.lstrip('#')}}" if interval else ""
         )
 
     rows = [[name, *(figure(found, key) for key in headings)] for name, found in models.items()]
@@ -100,7 +101,7 @@ def classes(found: "Confusion") -> Table:
 
 
 def segments(name: str, found: "Breakdown", clicks: bool) -> Table:
-    forms = {"actual": ".5g", "predicted": ".5g", "rmse": ".5g"}
+    forms = dict.fromkeys(("actual", "predicted", "rmse"), "#.5g")
     headings, notes = ["mean", "predicted", "RMSE"], []
     if clicks:
         forms = {"actual": ".2%", "predicted": ".2%", "calibration": ".3f", "ne": ".4f", "own_ne": ".4f"}
@@ -161,9 +162,11 @@ def rules(found: "Explanation") -> Table:
         [" and ".join(r.conditions), share(r.support), _change(r.effect, found.clicks)] for r in found.rules
     ]
     note = (
-        "Each rule is one leaf, and a row falls in one leaf of every tree."
+        "Each rule is one leaf, short ones first, and a row's score sums a leaf of every tree."
         " A missing number counts as 0 unless the rule says otherwise."
     )
+    if any(re.search(r"[ {]#\d", row[0]) for row in rows):
+        note += " #7 is the seventh value that training met, too rare to have its text stored."
     return Table(["rule", "of rows", "odds" if found.clicks else "effect"], rows, note=note)
 
 

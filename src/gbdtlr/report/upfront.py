@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from gbdtlr.data.log import Log
-from gbdtlr.runtime.errors import GbdtlrError, quoted
+from gbdtlr.report.findings import not_held
+from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.training.columns import first_roles
 from gbdtlr.training.options import Options
 
@@ -26,9 +27,3 @@ def segment_columns(by: Sequence[str], log: Log, options: Options, test: Log | N
         if not test and name not in first_roles(log, options)[0].schema.inputs:
             raise GbdtlrError(not_held(name))
     return names
-
-
-def not_held(name: str) -> str:
-    return (
-        f"The rows held back keep only the model's inputs, so --by {quoted(name)} needs --test, or evaluate."
-    )
