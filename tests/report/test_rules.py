@@ -37,7 +37,7 @@ class Reader:
                 if objective.clicks
                 else (f"past mean of {name}", amount),
                 SHARE: (f"past share of {name}", plain),
-                CODE: (f"arrival order of {name}", plain),
+                CODE: (f"code of {name}", plain),
             }[kind]
             self.subjects[subject] = frame[name].to_numpy(np.float32) if subject in frame else values, stored
 
@@ -68,7 +68,7 @@ class Reader:
         texts = [json.loads(value) if value[0] == '"' else value for value in values]
         codes = [int(value[1:]) for value in values if value[0] == "#"]
         named = self.frame[name].fillna("(missing)").isin(texts).to_numpy()
-        return named | np.isin(self.subjects[f"arrival order of {name}"][0], codes)
+        return named | np.isin(self.subjects[f"code of {name}"][0], codes)
 
 
 def test_each_rule_selects_exactly_its_leaf(model, later, rows):

@@ -116,7 +116,7 @@ class RuleWriter:
             return _Scale("LR's uncertainty")
         name, (shift, spread) = model.field_name(source), objective.link
         if kind == CODE:
-            return _Scale(f"arrival order of {name}", whole=True)
+            return _Scale(f"code of {name}", whole=True)
         if kind == SHARE or (kind == RATE and objective.clicks):
             subject = f"past {'share' if kind == SHARE else 'click rate'} of {name}"
             return _Scale(subject, lambda x: 100 * x, lambda x: x / 100, "%")

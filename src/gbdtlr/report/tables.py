@@ -166,7 +166,7 @@ def rules(found: "Explanation") -> Table:
         " A missing number counts as 0 unless the rule says otherwise."
     )
     if any(re.search(r"[ {]#\d", row[0]) for row in rows):
-        note += " #7 is the seventh value that training met, too rare to have its text stored."
+        note += " #7 is the value with code 7, too rare to have its text stored."
     return Table(["rule", "of rows", "odds" if found.clicks else "effect"], rows, note=note)
 
 
