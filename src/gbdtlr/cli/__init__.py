@@ -8,13 +8,21 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from gbdtlr.cli import demo, evaluate, predict, serve, train, update
+from gbdtlr.cli import demo, evaluate, explain, predict, serve, train, update
 from gbdtlr.runtime.errors import GbdtlrError, printable
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-for command in (demo.demo, train.train, predict.predict, evaluate.evaluate, update.update, serve.serve):
+for command in (
+    demo.demo,
+    train.train,
+    predict.predict,
+    evaluate.evaluate,
+    explain.explain,
+    update.update,
+    serve.serve,
+):
     app.command()(command)
 
 
@@ -40,15 +48,31 @@ def main() -> None:
     logger = logging.getLogger("gbdtlr")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that temporary files go
+    for number in signal.valid_signals() & {signal.SIGTERM, getattr(signal, "SIGHUP", None)}:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that temporary files go
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="gbdtlr")
+        try:
+            app(prog_name="gbdtlr")
+        finally:
+            _flush()
+    except BrokenPipeError:
+        sys.exit(1)
     except (GbdtlrError, OSError) as fault:
         _fail(str(fault))
     except MemoryError:
         _fail("There is not enough memory. Try fewer --threads.")
+
+
+def _flush() -> None:
+    """Meet a closed pipe or a full disk here, and not in Python's own noisy flush at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def _fail(message: str) -> NoReturn:

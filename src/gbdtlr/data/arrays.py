@@ -1,5 +1,6 @@
 """Arrow arrays to and from NumPy and lists, by their buffers: PyArrow's own converters import pandas."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,19 @@ def text_view(array: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
     _, offsets, data = array.buffers()
     starts = np.frombuffer(offsets, np.int32, array.offset + len(array) + 1)[array.offset :]
     return starts, np.frombuffer(data or b"", np.uint8)[: starts[-1]]
+
+
+def composed(array: pa.Array) -> pa.Array:
+    """A string array in Unicode's NFC, where an accented letter has one spelling."""
+    offsets, data = text_view(array)
+    used = data[offsets[0] :]
+    if used.max(initial=0) < 0xCC or unicodedata.is_normalized(
+        "NFC", used.tobytes().decode(errors="replace")
+    ):
+        return array
+    coded = array.dictionary_encode()
+    texts = [unicodedata.normalize("NFC", text) for text in coded.dictionary.to_pylist()]
+    return from_texts(texts).take(coded.indices)
 
 
 def from_numpy(values: NDArray[Any]) -> pa.Array:

@@ -1,5 +1,6 @@
 """Tables in memory, as Arrow. Neither pandas nor Polars is imported: they are known by their methods."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -116,10 +117,11 @@ def _column(name: object, values: Any) -> pa.Array | pa.ChunkedArray:
         return from_numpy(values)
     if hasattr(values, "__arrow_c_stream__") and not hasattr(values, "iloc"):
         return pa.chunked_array(values)
-    try:
-        return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError, ValueError):
-        return from_texts(list(map(spelt, values)))  # mixed types have only text in common
+    with contextlib.suppress(pa.ArrowException, OverflowError, TypeError, ValueError):
+        column = pa.array(values, from_pandas=True)
+        if not isinstance(getattr(column.type, "value_type", column.type), pa.ExtensionType):
+            return column
+    return from_texts(list(map(spelt, values)))  # mixed types, and pandas's periods and intervals
 
 
 def spelt(value: object) -> str | None:

@@ -114,7 +114,7 @@ def _remembered(value: Any, time_format: str) -> float:
     if seconds is None:
         raise UnreadableTime(
             f"{quoted(value)} is not a time in the format {quoted(time_format)}."
-            " Mend the value, or name the format with --time-format."
+            " Mend the value, or name the format with --time-format when training."
         )
     return seconds
 

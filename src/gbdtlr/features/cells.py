@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from gbdtlr.data.arrays import from_texts, text_view, view
+from gbdtlr.data.arrays import composed, from_texts, text_view, view
 from gbdtlr.data.frames import spelt
 from gbdtlr.data.request import MISSING
 from gbdtlr.features.hashing import GOLDEN, mix
@@ -38,6 +38,14 @@ _TRUE, _FALSE, _INF, _INFINITY = _words(["true", "false", "inf", "infinity"], in
 _POWERS = 10.0 ** np.arange(309)
 (_NO_BREAK_SPACE,) = _words("\u00a0")
 _WIDE_SPACES = _words("\u2007\u2009\u200b\u202f\u3000\ufeff")  # three bytes each
+_SPELT_IN_PYTHON = (
+    pa.types.is_floating,
+    pa.types.is_temporal,
+    pa.types.is_binary,
+    pa.types.is_large_binary,
+    pa.types.is_binary_view,
+    pa.types.is_fixed_size_binary,
+)
 
 
 class Cells(NamedTuple):
@@ -60,7 +68,7 @@ def read_column(column: pa.Array, name: str, *, key: bool, number: bool) -> Cell
     cells = Cells(np.empty(rows * key, np.uint64), np.empty(rows * number), np.empty(rows * number, np.uint8))
     native = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
     if not (native and _read_native(column, cells)):
-        offsets, data = text_view(as_text(column, name))
+        offsets, data = text_view(composed(as_text(column, name)))
         offsets.flags.writeable = data.flags.writeable = False
         _read_texts(data, offsets, *cells)
     if column.null_count:
@@ -73,18 +81,20 @@ def read_column(column: pa.Array, name: str, *, key: bool, number: bool) -> Cell
 
 
 def as_text(column: pa.Array, name: str) -> pa.Array:
-    """The column as strings. Floats and times are spelt as they would be in a dict, not as Arrow would."""
+    """The column as strings. Floats, times and bytes are spelt as they would be in a dict."""
     kind = column.type
     try:
         if pa.types.is_dictionary(kind):
             return as_text(column.dictionary, name).take(column.indices)
-        if pa.types.is_floating(kind) or pa.types.is_temporal(kind):
+        if isinstance(kind, pa.BaseExtensionType):  # a UUID, say
+            return from_texts(list(map(spelt, column.to_pylist())))
+        if any(test(kind) for test in _SPELT_IN_PYTHON):
             coded = column.dictionary_encode()
             known = coded.dictionary
             values = view(known, f"f{kind.byte_width}") if pa.types.is_floating(kind) else known.to_pylist()
             return from_texts(list(map(spelt, values))).take(coded.indices)
         return column if kind == pa.string() else column.cast(pa.string())
-    except pa.ArrowException:
+    except (pa.ArrowException, OverflowError, ValueError):
         raise GbdtlrError(
             f"Column {quoted(name)} has the type {quoted(column.type)}, which is neither numbers nor text."
             " Convert it, or leave it out with --ignore."

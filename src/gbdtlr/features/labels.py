@@ -52,10 +52,12 @@ def read_labels(batch: Batch, column: pa.Array, schema: Schema) -> Doubles:
             " for amounts, pass --task regression."
         )
     else:
-        classes = {schema.positive, *([schema.negative] if schema.negative else set(values) - MISSING)}
+        # The first rows of a log that is sorted by label may not have shown the other class.
+        negative = schema.negative or negative_class(column, name, schema.positive)
+        classes = {schema.positive, negative or schema.positive}
         remedy = (
             f"There can be only two labels: the click (--positive) is {quoted(schema.positive)}, and the other"
-            f" is {quoted(schema.negative)}."
+            f" is {quoted(negative)}."
         )
     bad = np.array([value not in classes for value in values], bool)[codes]
     if bad.any() and values[codes[bad.argmax()]] in MISSING:

@@ -39,6 +39,7 @@ def check(model: Fitted) -> None:
 
     _require((layout.binnings["number"] < numbers).all(), "binnings")
     _require(len(fields) > categories and len(history.codes) == len(fields), "fields")
+    _require(history.codes.min() >= 0 and history.codes.max() < 2**48, "fields")
     used = np.arange(MAX_ORDER) < fields["order"][:, None]
     _require((fields["order"] <= MAX_ORDER).all() and (fields["prior"] > 0).all(), "fields")
     _require((fields["atoms"][used] < categories + len(layout.binnings)).all(), "fields")

@@ -65,6 +65,7 @@ def infer_roles(shares: list[Share], roles: Roles, names: list[str], options: Op
     head, schema = _head(shares, names), roles.schema
     columns = [c if c.role else infer_column(head[c.name], c.name) for c in schema.columns]
     changes: dict[str, object] = {}
+    notes = []
     if options.positive is not None:
         positive = spelling(options.positive)
         changes |= {
@@ -75,11 +76,15 @@ def infer_roles(shares: list[Share], roles: Roles, names: list[str], options: Op
         changes["time_format"] = options.time_format or infer_time_format(head[schema.time], schema.time)
         if changes["time_format"] != ORDER:
             columns += [Column(f"{schema.time} ({clock})", True, True, clock) for clock in _PERIODS]
+        elif not options.time_format:
+            notes.append(
+                f"The time column {quoted(schema.time)} holds numbers that are not dates in a known form, so it only"
+                " orders the rows. For hour of day and weekday, export dates or pass --time-format."
+            )
     dropped = dict(roles.dropped)
     for column in [column for column in columns if not column.clock and column.name not in roles.kept]:
         if _counts_rows(head[column.name], column):
             dropped[column.name] = _COUNTER
-    notes = []
     if rounded := [name for name in names if name not in dropped and lost_digits(head[name], name)]:
         notes.append(
             f"These columns have lost digits, as long ids do in a spreadsheet or as floats, so distinct ids may"
@@ -155,4 +160,5 @@ def _head(shares: list[Share], names: list[str]) -> dict[str, pa.Array]:
 def _counts_rows(values: pa.Array, column: Column) -> bool:
     if not (column.number and column.category) or len(values) < _ENOUGH_ROWS:
         return False
-    return bool((np.diff(read_column(values[:2000], column.name, key=False, number=True).numbers) == 1).all())
+    numbers = read_column(values[:2000], column.name, key=False, number=True).numbers
+    return bool(np.isfinite(numbers).all() and (np.diff(numbers) == 1).all())
