@@ -1,4 +1,16 @@
+import contextlib
+import io
+import logging
+import sys
+from typing import NamedTuple
+from unittest import mock
+
+import numpy as np
+import pytest
 from hypothesis import HealthCheck, settings
+
+import gbdtlr
+from gbdtlr.cli import main
 
 settings.register_profile(
     "seeded",
@@ -9,3 +21,94 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+class Run(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+def _cli(*args):
+    out, err = (io.TextIOWrapper(io.BytesIO(), "utf-8", write_through=True) for _ in range(2))
+    with (
+        mock.patch.object(sys, "argv", ["gbdtlr", *map(str, args)]),
+        mock.patch("signal.signal"),
+        mock.patch.dict("os.environ"),
+        mock.patch.object(logging.getLogger("gbdtlr"), "handlers", []),
+        contextlib.redirect_stdout(out),
+        contextlib.redirect_stderr(err),
+        pytest.raises(SystemExit) as ended,
+    ):
+        main()
+    return Run(ended.value.code or 0, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
+
+
+def _click_table(rows=500, seed=0):
+    random = np.random.default_rng(seed)
+    site, banner = random.integers(5, size=rows), random.integers(3, size=rows)
+    price = random.gamma(2, 10, rows).round(2)
+    return {
+        "id": [str(2**64 - 1 - 7 * row - seed * 10**6) for row in range(rows)],
+        "site": [["12345e67", "00001005", "1234e567", "1005", "news"][at] for at in site],
+        "banner": (1005 + banner).tolist(),
+        "price": price.tolist(),
+        "click": (random.random(rows) < 0.03 + 0.08 * site + 0.1 * banner + 0.25 * (price > 25))
+        .astype(int)
+        .tolist(),
+    }
+
+
+def _csv_text(table):
+    rows = [table, *zip(*table.values(), strict=True)]
+    return "".join(",".join("" if cell is None else str(cell) for cell in row) + "\n" for row in rows)
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the command line in this process. An uncaught exception fails the test."""
+    return _cli
+
+
+@pytest.fixture(scope="session")
+def click_table():
+    """Make a small log, as a dict of lists, whose clicks depend on site, banner and price."""
+    return _click_table
+
+
+@pytest.fixture(scope="session")
+def csv_text():
+    """Spell a dict of lists as a CSV, without quotes."""
+    return _csv_text
+
+
+@pytest.fixture(scope="session")
+def small_log(tmp_path_factory):
+    """`click_table()` as a CSV file."""
+    path = tmp_path_factory.mktemp("small") / "log.csv"
+    path.write_text(_csv_text(_click_table()))
+    return path
+
+
+@pytest.fixture(scope="session")
+def small_model(small_log):
+    return gbdtlr.train(small_log, "click", id="id", trees=10)
+
+
+@pytest.fixture(scope="session")
+def small_model_path(small_model, small_log):
+    small_model.save(path := small_log.with_name("small.gbdtlr"))
+    return path
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Write text or bytes to a new file."""
+
+    def write(content, name="log.csv"):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write

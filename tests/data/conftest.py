@@ -30,14 +30,3 @@ def batches():
 def read():
     """A source as a dict of lower-case names and trimmed values."""
     return _read
-
-
-@pytest.fixture
-def write(tmp_path):
-    def write(content, name="log.csv"):
-        path = tmp_path / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return path
-
-    return write

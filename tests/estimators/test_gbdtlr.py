@@ -1,0 +1,84 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import gbdtlr
+from gbdtlr import GBDTLRClassifier, GBDTLRRegressor
+
+FORMS = {
+    "numpy": lambda table: pd.DataFrame(table).to_numpy(),
+    "pandas": pd.DataFrame,
+    "polars": pl.DataFrame,
+    "arrow": pa.table,
+}
+
+
+@pytest.fixture
+def data(click_table):
+    table = click_table()
+    return {name: table[name] for name in ("site", "banner", "price")}, np.array(table["click"])
+
+
+@parametrize_with_checks([GBDTLRClassifier(n_estimators=20), GBDTLRRegressor(n_estimators=20)])
+def test_conventions(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("kind", [GBDTLRClassifier, GBDTLRRegressor])
+def test_grid_search_gives_one_result_on_any_table(data, kind, form):
+    table, y = data
+    pipeline = make_pipeline(FunctionTransformer(), kind(n_estimators=3))
+    name = f"{kind.__name__.lower()}__num_leaves"
+    search = GridSearchCV(pipeline, {name: [2, 4]}, cv=2, error_score="raise").fit(FORMS[form](table), y)
+    alone = kind(n_estimators=3, num_leaves=search.best_params_[name]).fit(pd.DataFrame(table), y)
+    np.testing.assert_array_equal(search.predict(FORMS[form](table)), alone.predict(pd.DataFrame(table)))
+
+
+def test_weights_set_the_rate(data):
+    X, y = pd.DataFrame(data[0]), data[1]
+    weight = np.where(y, 1, 5)
+    predicted = GBDTLRClassifier().fit(X, y, weight).predict_proba(X)[:, 1]
+    assert np.average(predicted, weights=weight) == pytest.approx(np.average(y, weights=weight), rel=0.15)
+
+
+@pytest.mark.parametrize("kind", [GBDTLRClassifier, GBDTLRRegressor])
+def test_partial_fit_learns_a_new_category(data, kind):
+    X, y = pd.DataFrame(data[0]), data[1]
+    estimator = kind(n_estimators=5).partial_fit(X, y)
+    new = X[:100].assign(site="new")
+    before = estimator.model_.predict(new).mean()
+    estimator.partial_fit(pd.concat([X, new]), [*y, *[1] * 100])
+    assert estimator.model_.predict(new).mean() > before + 0.1
+
+
+def test_pickle_and_save_keep_the_scores(data, tmp_path):
+    X, y = pd.DataFrame(data[0]), np.where(data[1], "yes", "no")
+    estimator = GBDTLRClassifier(n_estimators=5).fit(X, y)
+    expected = estimator.predict_proba(X)
+    estimator.model_.save(tmp_path / "m")
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(estimator)).predict_proba(X), expected)
+    np.testing.assert_array_equal(gbdtlr.load(tmp_path / "m").predict(X), expected[:, 1])
+    np.testing.assert_array_equal(estimator.predict_proba(X[X.columns[::-1]]), expected)
+
+
+def test_no_column_is_refused(data):
+    y = data[1]
+    X = pd.DataFrame(data[0] | {"Unnamed: 0": range(500), "leak": y, "empty": None, "constant": 1})
+    assert roc_auc_score(y, GBDTLRClassifier(n_estimators=5).fit(X, y).decision_function(X)) == 1
+    assert r2_score(y, GBDTLRRegressor(n_estimators=5).fit(X, y).predict(X)) > 0.95
+
+
+def test_columns_by_position(data):
+    X = pd.DataFrame(data[0] | {"when": pd.date_range("2024-01-01", periods=500, freq="h")})
+    roles = GBDTLRClassifier(n_estimators=2, categorical=[1], time=3).fit(X, data[1]).model_.roles
+    assert (roles["banner"], roles["when"]) == ("category", "time")
