@@ -68,6 +68,11 @@ def test_bad_weights(click_table, bad):
         gbdtlr.train(click_table() | {"w": [1] * 499 + [bad]}, "click", weight="w")
 
 
+def test_vanishing_weights_are_zero(click_table):
+    with pytest.raises(GbdtlrError, match="no rows with a weight above zero"):
+        gbdtlr.train(click_table() | {"w": [1e-300] * 500}, "click", weight="w")
+
+
 @pytest.mark.parametrize("bad", [None, "much", float("inf")])
 def test_bad_amounts(click_table, bad):
     table = click_table()

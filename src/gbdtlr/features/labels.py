@@ -69,6 +69,7 @@ def read_labels(batch: Batch, column: pa.Array, schema: Schema) -> Doubles:
 def read_weights(batch: Batch, column: pa.Array, name: str) -> Doubles:
     weights = read_column(column, name, key=False, number=True).numbers
     refuse(batch, column, name, ~((weights >= 0) & (weights < _LARGEST)), "A weight is a number, 0 or more.")
+    weights[weights < 1 / _LARGEST] = 0  # their squares would vanish, and leave 0 / 0
     return weights
 
 
