@@ -37,8 +37,7 @@ def coded(train, test, categorical):
 
 def boost(train, labels, rounds, threads, valid=None, **params):
     params |= {"objective": "binary", "num_threads": threads, "verbosity": -1}
-    names = [f"f{at}" for at in range(train.shape[1])]
-    data = lightgbm.Dataset(train, labels, feature_name=names)
+    data = lightgbm.Dataset(train, labels)
     if valid is None:
         return lightgbm.train(params, data, rounds)
     stop = [lightgbm.early_stopping(50, verbose=False)]

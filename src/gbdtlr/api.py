@@ -9,6 +9,7 @@ from gbdtlr.cluster import executor_for
 from gbdtlr.data.log import ReadOptions
 from gbdtlr.model import file, logs
 from gbdtlr.model.model import Fitted
+from gbdtlr.model.output import write_parts
 from gbdtlr.report import findings
 from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.atomic import check_output
@@ -30,6 +31,21 @@ class Model(Fitted):
     def predict(self, data: object, *, threads: int | None = None, **read: Any) -> Doubles:
         """Each row's click probability, or its amount for a regression model."""
         return logs.predictions(self, logs.open_for(self.schema, data, ReadOptions(**read)), threads)
+
+    def predict_to(
+        self,
+        data: object,
+        folder: str | os.PathLike[str],
+        *,
+        id: str | None = None,
+        threads: int | None = None,
+        client: object = None,
+        **read: Any,
+    ) -> int:
+        """Write the predictions as a folder of parts, as a cluster must, and return the number of rows."""
+        log = logs.open_for(self.schema, data, ReadOptions(**read))
+        with executor_for(threads, client) as executor:
+            return write_parts(self, log, executor, os.fspath(folder), id).gaps.rows
 
     def evaluate(
         self,

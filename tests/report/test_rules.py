@@ -7,7 +7,7 @@ import re
 import numpy as np
 from scipy.special import logit
 
-from gbdtlr.features.history import CODE, DOUBT, MARGIN, NUMBER, RATE, SHARE
+from gbdtlr.features.history import CODE, MARGIN, NUMBER, RATE, SHARE
 from gbdtlr.report.rules import RuleWriter
 
 SIGNS = {"<": operator.lt, "≤": operator.le, ">": operator.gt, "≥": operator.ge, "=": operator.eq}
@@ -32,7 +32,6 @@ class Reader:
             subject, stored = {
                 NUMBER: (name, plain),
                 MARGIN: ("LR's estimate", margin if objective.clicks else amount),
-                DOUBT: ("LR's uncertainty", plain),
                 RATE: (f"past click rate of {name}", plain)
                 if objective.clicks
                 else (f"past mean of {name}", amount),

@@ -16,8 +16,8 @@ def evaluate(
     negatives_kept: Annotated[
         float, Option(metavar="W", help="The share of non-clicks that this log kept.")
     ] = 1.0,
-    by: terminal.By = None,
-    report: terminal.ReportPath = None,
+    by: shared.By = None,
+    report: shared.ReportPath = None,
     threads: shared.Threads = None,
     scheduler: shared.Scheduler = None,
     as_json: shared.Json = False,

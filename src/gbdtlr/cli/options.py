@@ -24,6 +24,12 @@ Threshold = Annotated[
     float | None,
     Option(min=0, max=1, metavar="P", help="For precision and recall. Default: the training click rate."),
 ]
+ReportPath = Annotated[
+    str | None, Option("--report", metavar="FILE.html", help="Write a report, as one page.")
+]
+By = Annotated[
+    list[str] | None, Option(metavar="COL", help="Also give the figures for this column's values.")
+]
 Encoding = Annotated[str, Option(metavar="NAME", help="The encoding of text files.")]
 Separator = Annotated[str | None, Option(metavar="CHAR", help="Default: worked out from each file.")]
 Header = Annotated[

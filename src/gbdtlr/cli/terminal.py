@@ -5,9 +5,7 @@ import json
 import sys
 import textwrap
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
-
-from typer import Option
+from typing import TYPE_CHECKING, Any
 
 from gbdtlr.report import tables
 from gbdtlr.runtime.errors import printable
@@ -16,13 +14,6 @@ if TYPE_CHECKING:
     from gbdtlr.metrics import Evaluation, Figures
     from gbdtlr.report.findings import Findings
     from gbdtlr.training.options import Progress
-
-ReportPath = Annotated[
-    str | None, Option("--report", metavar="FILE.html", help="Write a report, as one page.")
-]
-By = Annotated[
-    list[str] | None, Option(metavar="COL", help="Also give the figures for this column's values.")
-]
 
 _MOST_NAMED = 5
 

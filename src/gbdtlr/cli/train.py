@@ -74,8 +74,8 @@ def train(
         list[str] | None, Option(metavar="LOG", help="A labelled log to evaluate the model on.")
     ] = None,
     threshold: shared.Threshold = None,
-    by: terminal.By = None,
-    report: terminal.ReportPath = None,
+    by: shared.By = None,
+    report: shared.ReportPath = None,
     seed: Annotated[int, Option(metavar="N", help="The same seed gives the same model.")] = 0,
     threads: shared.Threads = None,
     scheduler: shared.Scheduler = None,

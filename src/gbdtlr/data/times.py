@@ -19,6 +19,7 @@ __all__ = ["FORMATS", "ORDER", "UnreadableTime", "infer_time_format", "one_to_se
 
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _SAMPLE = 2000  # distinct values
+_LONGEST = 100
 _FEW = 256  # values that are quicker to parse one by one
 _SPLIT_DATE = r"^(\d\d)[-/.](\d\d)[-/.](\d{4})"
 _TO_ISO = {
@@ -98,6 +99,8 @@ def to_seconds(column: pa.Array, time_format: str) -> NDArray[np.float64]:
 
 def one_to_seconds(value: object, time_format: str) -> float:
     """As `to_seconds`, for one Python value."""
+    if type(value) is str and len(value) > _LONGEST:  # a server must not be made to remember long texts
+        return _remembered.__wrapped__(value, time_format)
     try:
         return _remembered(value, time_format)
     except TypeError:  # unhashable

@@ -12,7 +12,7 @@ import numpy as np
 
 from gbdtlr.features.hashing import GOLDEN, mix, mixed
 from gbdtlr.runtime.arrays import Doubles, Keys, Records, Singles
-from gbdtlr.runtime.jit import inline, kernel
+from gbdtlr.runtime.jit import kernel, scanner
 
 MAX_ORDER = 4
 MAX_BINS = 32
@@ -44,7 +44,7 @@ def field_atoms(fields: Records) -> list[tuple[int, ...]]:
     return [tuple(field["atoms"][: field["order"]].tolist()) for field in fields]
 
 
-@inline
+@scanner
 def fill_atoms(binnings: Any, keys: Keys, numbers: Singles, row: int, atoms: Keys) -> None:
     """Fill `atoms[categories + binnings]` for one row."""
     categories = keys.shape[1]
@@ -58,7 +58,7 @@ def fill_atoms(binnings: Any, keys: Keys, numbers: Singles, row: int, atoms: Key
         atoms[categories + at] = below if value == value else MAX_BINS
 
 
-@inline
+@scanner
 def field_key(fields: Any, field: int, atoms: Keys) -> Any:
     """A row's key in one field. It is never zero, which marks an empty slot."""
     key = np.uint64(field + 1) * GOLDEN

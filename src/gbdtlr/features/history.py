@@ -8,16 +8,15 @@ from gbdtlr.runtime.arrays import Doubles, Records, Singles, Slots
 from gbdtlr.runtime.jit import inline, kernel
 
 # Kinds of feature. `source` is a number's column for NUMBER, and a field for RATE, SHARE and CODE.
-# MARGIN is the linear layer's log odds less the average's, and DOUBT is their variance.
-NUMBER, MARGIN, DOUBT, RATE, SHARE, CODE = range(6)
+# MARGIN is the linear layer's log odds less the average's.
+NUMBER, MARGIN, RATE, SHARE, CODE = range(5)
 FEATURE = np.dtype([("kind", "<u4"), ("source", "<u4")])
 
 
 class Past(NamedTuple):
     """What the table's entries are read against."""
 
-    total: float  # the weight of all the rows in the table
-    average: float  # their average label, which a rate is smoothed toward
+    average: float  # the average label, which a rate is smoothed toward
     smoothing: float  # as if that many rows had had the average
     base: float  # the average, as log odds
     caution: float  # how far doubt pulls log odds toward zero: pi / 8 for clicks, 0 for amounts
@@ -63,7 +62,7 @@ def fill_features(
                 code = entries[slots[row, source]].code
                 x[row, at] = code if code else np.inf  # an unseen key comes after all the others
             else:
-                x[row, at] = margins[row] if kind == MARGIN else doubt
+                x[row, at] = margins[row]
 
 
 @kernel

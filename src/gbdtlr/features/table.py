@@ -10,7 +10,7 @@ import numpy as np
 
 from gbdtlr.features.fields import field_key, fill_atoms
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Records, Singles, Slots
-from gbdtlr.runtime.jit import inline, kernel
+from gbdtlr.runtime.jit import kernel, scanner
 from gbdtlr.runtime.prefetch import prefetch
 
 ENTRY = np.dtype(
@@ -37,12 +37,12 @@ class Coded(NamedTuple):
     fields: Slots  # [distinct]
 
 
-@inline
+@scanner
 def home(key: Any, size: int) -> Any:
     return ((key >> np.uint64(32)) * np.uint64(size)) >> np.uint64(32)
 
 
-@inline
+@scanner
 def find(entries: Any, key: Any) -> Any:
     """The key's slot, or the empty one where it would go."""
     slot = home(key, len(entries))

@@ -10,9 +10,10 @@ from itertools import pairwise
 import numpy as np
 
 from gbdtlr.runtime.arrays import Doubles, Ints, Slots
-from gbdtlr.runtime.jit import inline, kernel
+from gbdtlr.runtime.jit import inline, kernel, scanner
 
 _LONGEST_STEP = 4.0  # in log odds, for a heavy row that comes as a surprise
+_MOST_NARROWING = 0.9  # of a margin's variance, by one row
 
 
 def forget(beliefs: Doubles, priors: Doubles | float, share: float) -> None:
@@ -68,7 +69,7 @@ def learn(
             beliefs[slot, 1] = variance - variance * variance * narrowing
 
 
-@inline
+@scanner
 def _sums(beliefs: Doubles, slots: Slots, row: int) -> tuple[float, float]:
     margin, doubt = 0.0, 0.0
     for field in range(slots.shape[1]):
@@ -83,7 +84,8 @@ def _logistic_step(margin: float, doubt: float, label: float, weight: float) -> 
     flattening = 1 / np.sqrt(1 + np.pi / 8 * doubt)
     mean = 1 / (1 + np.exp(-flattening * margin))
     curvature = flattening * flattening * mean * (1 - mean)
-    rows = weight / (
-        1 + doubt * max(weight - 1, 0) * curvature
-    )  # each copy of a row teaches less than the last
-    return flattening * (label - mean) * min(rows, max(1, _LONGEST_STEP / doubt)), rows * curvature
+    # Weights count in full, which keeps the predictions calibrated, short of a step that would overshoot.
+    rows = weight / max(1, doubt * weight * curvature / _MOST_NARROWING)
+    pull = flattening * (label - mean) * rows
+    limit = max(flattening, _LONGEST_STEP / doubt)
+    return min(max(pull, -limit), limit), rows * curvature

@@ -35,7 +35,7 @@ def check(model: Fitted) -> None:
     _require(
         min(objective.spread, objective.weight_scale, objective.negatives_kept, head.prior) > 0, "scales"
     )
-    _require(min(history.total, layout.drift) >= 0 and objective.negatives_kept <= 1, "scales")
+    _require(layout.drift >= 0 and objective.negatives_kept <= 1, "scales")
 
     _require((layout.binnings["number"] < numbers).all(), "binnings")
     _require(len(fields) > categories and len(history.codes) == len(fields), "fields")

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, cycle
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 
@@ -39,9 +40,7 @@ class DictScorer:
 
     def one(self, row: Row) -> float:
         out = np.empty((1, 3))
-        if not self._kernel(
-            self._scorer, self._text(row).encode(errors="backslashreplace"), out, _NOT_COUNTED
-        ):
+        if not self._kernel(self._scorer, _encoded(self._text(row)), out, _NOT_COUNTED):
             raise GbdtlrError(self._fault(row))
         return out.item(0)
 
@@ -59,7 +58,7 @@ class DictScorer:
         elif len(unseen) != self._categories:  # the kernel checks no bounds
             raise ValueError("`unseen` needs one count for each category.")
         try:
-            text = self._texts(rows, context).encode(errors="backslashreplace")
+            text = _encoded(self._texts(rows, context))
             if not rows or self._kernel(self._scorer, text, out, unseen):
                 return out[:, 0], unseen
         except GbdtlrError:
@@ -145,6 +144,10 @@ class DictScorer:
             if column.number and read_column(from_texts([text]), "", key=False, number=True).kinds[0] == TEXT:
                 return f"Column {quoted(column.name)} holds {quoted(value)}, but it is a column of numbers."
         return "The row cannot be read."
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode() if text.isascii() else normalize("NFC", text).encode(errors="backslashreplace")
 
 
 def _folded(name: object) -> str:

@@ -32,7 +32,7 @@ _ALIGN = 64
 # Each part's fields: a dtype for an array, and None for a number in the header.
 _FIELDS: dict[str, dict[str, Any]] = {
     "layout": {"binnings": BINNING, "fields": FIELD, "features": FEATURE, "drift": None},
-    "history": {"entries": ENTRY, "codes": "<i8", "total": None},
+    "history": {"entries": ENTRY, "codes": "<i8"},
     "forest": {name: np.dtype(kind).newbyteorder("<") for name, kind in DTYPES.items()},
     "head": {
         "bounds": "<i8",

@@ -21,7 +21,7 @@ from gbdtlr.features.cells import as_text
 from gbdtlr.features.rows import Reading
 from gbdtlr.model.logs import Gaps, total
 from gbdtlr.model.model import Fitted
-from gbdtlr.runtime.errors import GbdtlrError
+from gbdtlr.runtime.errors import GbdtlrError, printable
 from gbdtlr.runtime.executor import Executor, Task, results
 
 # Negative numbers and base64 may start with a sign, but can hold no call or reference to another program.
@@ -201,6 +201,11 @@ def _writer(stream: BinaryIO, form: Form) -> Iterator[Any]:
         parquet: Any = None
         started = False
 
+        def send(data: bytes) -> None:
+            if stream.isatty() and not form.zipped:
+                data = "\n".join(map(printable, data.decode().split("\n"))).encode()
+            stream.write(data)
+
         def write(part: Any) -> None:
             nonlocal parquet, started
             if form.separator is None:
@@ -215,8 +220,8 @@ def _writer(stream: BinaryIO, form: Form) -> Iterator[Any]:
                     ) from None
                 return
             if not started:
-                stream.write(_lines([_cells(from_texts([name]))[0] for name in form.names], form))
+                send(_lines([_cells(from_texts([name]))[0] for name in form.names], form))
                 started = True
-            stream.write(part)
+            send(part)
 
         yield write

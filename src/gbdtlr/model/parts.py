@@ -46,10 +46,10 @@ class Objective(msgspec.Struct, frozen=True):
         label = rows.label if self.clicks else (rows.label - self.average) / self.spread
         return label, rows.weight * self.weight_scale
 
-    def past(self, total: float) -> Past:
+    def past(self) -> Past:
         if not self.clicks:
-            return Past(total, 0.0, 4.0, 0.0, 0.0)
-        return Past(total, self.average, 1 / (self.average * (1 - self.average)), self.base, math.pi / 8)
+            return Past(0.0, 4.0, 0.0, 0.0)
+        return Past(self.average, 1 / (self.average * (1 - self.average)), self.base, math.pi / 8)
 
     def yardstick(self, threshold: float | None = None) -> Yardstick:
         """The default threshold is the click rate: a row is called a click if it is likelier than most."""
@@ -77,7 +77,6 @@ class History:
 
     entries: Records  # ENTRY
     codes: Ints  # [fields]: how many keys each has admitted
-    total: float  # the scaled weight of the rows learned from
 
 
 @dataclass(frozen=True, eq=False)

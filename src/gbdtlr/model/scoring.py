@@ -12,7 +12,7 @@ from gbdtlr.features.schema import Schema
 from gbdtlr.features.table import find, home
 from gbdtlr.model.parts import Head, History, Layout, Objective
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Records, Singles, Slots
-from gbdtlr.runtime.jit import inline, kernel
+from gbdtlr.runtime.jit import kernel, scanner
 from gbdtlr.runtime.losses import LARGEST_LOGIT
 from gbdtlr.runtime.prefetch import prefetch
 from gbdtlr.trees.leaves import LeafTable, compile_forest, find_leaves
@@ -53,7 +53,7 @@ def make_scorer(schema: Schema, objective: Objective, layout: Layout, history: H
 
     return Scorer(
         *map(fixed, (layout.binnings, layout.fields, layout.features, history.entries)),  # type: ignore[call-arg]
-        objective.past(history.total),
+        objective.past(),
         compile_forest(head.forest),
         fixed(head.forest.leaf_offsets),
         np.column_stack([head.means, head.forest.leaf_values]) / head.forests,
@@ -84,7 +84,7 @@ def trace(scorer: Scorer, keys: Keys, numbers: Singles) -> Trace:
     return Trace(slots, x, margins, leaves)
 
 
-@inline
+@scanner
 def _link(scorer: Scorer, margin: float) -> float:
     value = scorer.terms[3] + scorer.terms[4] * (scorer.past.base + margin)
     return 1 / (1 + math.exp(-min(max(value, -LARGEST_LOGIT), LARGEST_LOGIT))) if scorer.clicks else value

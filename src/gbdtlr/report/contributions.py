@@ -8,7 +8,7 @@ What the trees take from the linear layer goes back to the columns behind it.
 import numpy as np
 from scipy.sparse import csr_array
 
-from gbdtlr.features.history import CODE, DOUBT, MARGIN, NUMBER, RATE, SHARE
+from gbdtlr.features.history import CODE, MARGIN, NUMBER, RATE, SHARE
 from gbdtlr.features.rows import Rows
 from gbdtlr.model.model import Fitted
 from gbdtlr.model.parts import Head
@@ -26,7 +26,7 @@ class Attribution:
         self._model, self.columns = model, model.schema.inputs
         head, objective, kinds = model.head, model.objective, model.layout.features["kind"]
         self.fields, self.features = _shares(model)
-        self._margin, self._doubt = kinds == MARGIN, kinds == DOUBT
+        self._margin = kinds == MARGIN
         self._credits, roots, steps = _credits(head)
         self._trend = _trend(head, steps, self._margin[head.forest.feature])
         schema = model.schema
@@ -68,7 +68,6 @@ class Attribution:
         off_trend = trees[:, self._margin].sum(axis=1) - self._trend * linear.sum(axis=1)
         parts = (model.head.slope + self._trend) * linear + trees @ self.features
         parts += off_trend[:, None] * _normalised(np.abs(linear))
-        parts += trees[:, self._doubt].sum(axis=1, keepdims=True) * doubts
         return model.objective.link[1] * parts
 
 

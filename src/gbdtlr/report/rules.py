@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from gbdtlr.features.cells import MISSING_KEY
-from gbdtlr.features.history import CODE, DOUBT, MARGIN, NUMBER, RATE, SHARE
+from gbdtlr.features.history import CODE, MARGIN, NUMBER, RATE, SHARE
 from gbdtlr.features.rows import Rows
 from gbdtlr.model.model import Fitted
 from gbdtlr.report.tables import BLANK
@@ -87,7 +87,7 @@ class RuleWriter:
         changes = np.flatnonzero(np.diff(passes(tops), prepend=False, append=False))
         spans = np.append(-np.inf, tops)[changes].reshape(-1, 2).tolist()  # each is (above, up to]
         if kind == CODE:
-            codes = np.arange(1, self._model.history.codes[source] + 1)
+            codes = np.arange(1, min(self._model.history.codes[source], 2**24) + 1)
             others = bool(passes(np.array([np.inf]))[0])  # an unseen value has an infinite code
             listed = codes[passes(codes.astype(float)) != others].tolist()
             names = self._code_names(feature, source)
@@ -112,8 +112,6 @@ class RuleWriter:
         if kind == NUMBER:
             column = model.schema.numbers[source]
             return _Scale(column.name, whole=column.category)
-        if kind == DOUBT:
-            return _Scale("LR's uncertainty")
         name, (shift, spread) = model.field_name(source), objective.link
         if kind == CODE:
             return _Scale(f"code of {name}", whole=True)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, Protocol, Self, TypeVar
 
+from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.runtime.spill import Spilled, Store
 from gbdtlr.runtime.threads import THREAD_PREFIX, usable_cores
 
@@ -44,6 +45,8 @@ class Executor(Protocol):
 
 def own_threads(threads: int | None) -> int:
     """The threads that this process uses when asked for that many."""
+    if threads is not None and threads < 0:
+        raise GbdtlrError(f"--threads takes a number from 1 up, not {threads}.")
     return min(threads or usable_cores(), usable_cores())
 
 

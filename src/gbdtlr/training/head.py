@@ -77,12 +77,13 @@ def fit_head(
     centre = np.zeros(len(values))
     prior = _FIXED if "leaf-weights" in recipe.without else recipe.C or _LEAF_PRIOR
     priors = np.array([_FREE, _FIXED, _FIXED, prior, _FIXED])
+    weight = drawn.weight
     if not recipe.classic:
+        # Later rows count for more: their history is nearer to what the model will be scored with.
+        weight = weight * (drawn.block + 0.5) / (drawn.block.max() + 1)
         centre[1:3], priors[:3] = (recipe.start if whole.n_trees else 1, 1), _SCALE_PRIOR
     groups, learned = np.array([0, 1, 2, *[3] * count, 4]), np.zeros(len(priors), bool)
-    problem = Problem(
-        design, drawn.label, drawn.weight, objective.base, objective.loss, centre, groups, learned
-    )
+    problem = Problem(design, drawn.label, weight, objective.base, objective.loss, centre, groups, learned)
     means, variances, _, convergence = solve(
         problem, priors, evidence_rounds=0, tolerance=1e-10 if recipe.classic else 1e-6
     )

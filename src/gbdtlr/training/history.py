@@ -95,7 +95,6 @@ class HistoryPass:
         self._table = (
             Table(layout.priors, history.entries, history.codes) if history else Table(layout.priors)
         )
-        self._total = history.total if history else 0.0
         self.sketch = EMPTY
 
     def enrol(self, field: int, keys: Keys) -> None:
@@ -109,18 +108,17 @@ class HistoryPass:
         executor, layout, objective = self._executor, self._layout, self._objective
         started = (executor.submit(_prepare, layout, objective, narrowing, *parts) for parts in blocks)
         for at, prepared in enumerate(ahead(executor, started)):
-            keys, fields, sketch, rows, weight = executor.fetch(_describe, prepared)
+            keys, fields, sketch, rows = executor.fetch(_describe, prepared)
             slots = self._table.admit(keys, fields)
             table = self._table.entries.view(_RAW)
             before = table.take(slots).view(ENTRY)
             table.put(slots, executor.fetch(_learn, prepared, before, layout, objective).view(_RAW))
             hold = executor.keep if keep else executor.submit
-            yield Stored(hold(_block, prepared, before, objective.past(self._total), at >= keys_from), rows)
-            self._total += weight
+            yield Stored(hold(_block, prepared, before, objective.past(), at >= keys_from), rows)
             self.sketch = joined(self.sketch, sketch, same_log=True)
 
     def history(self) -> History:
-        return History(self._table.packed(), self._table.codes, self._total)
+        return History(self._table.packed(), self._table.codes)
 
 
 def _prepare(layout: Layout, objective: Objective, narrowing: Narrowing, *parts: Piece) -> _Prepared:
@@ -131,9 +129,8 @@ def _prepare(layout: Layout, objective: Objective, narrowing: Narrowing, *parts:
     )
 
 
-def _describe(prepared: _Prepared) -> tuple[Keys, Slots, Sketch, int, float]:
-    weight = float(prepared.counts[0, 0])  # every row has the intercept's key, which comes first
-    return prepared.coded.keys, prepared.coded.fields, prepared.sketch, prepared.rows.size, weight
+def _describe(prepared: _Prepared) -> tuple[Keys, Slots, Sketch, int]:
+    return prepared.coded.keys, prepared.coded.fields, prepared.sketch, prepared.rows.size
 
 
 def _learn(prepared: _Prepared, before: Records, layout: Layout, objective: Objective) -> Records:

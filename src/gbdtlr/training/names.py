@@ -15,6 +15,7 @@ from gbdtlr.runtime.arrays import Keys
 
 _SEARCHED_ROWS = 4096  # of each batch
 _COMMON = 20  # rows; a rarer value is never stored as text
+_FEW_VALUES = 32
 _MOST_NAMES = 256
 _LONGEST = 80
 
@@ -29,15 +30,18 @@ class Texts(NamedTuple):
 
     @classmethod
     def of(cls, batch: Batch, rows: Rows, schema: Schema, *, every: bool) -> "Texts":
-        step, found = rows.size // _SEARCHED_ROWS + 1, cls({}, {})
-        for column, keys in zip(schema.categories, rows.keys[::step].T, strict=True):
+        stride, found = rows.size // _SEARCHED_ROWS + 1, cls({}, {})
+        for column, keys in zip(schema.categories, rows.keys.T, strict=True):
             if column.number:
                 continue
             texts = as_text(batch.table[column.name], column.name)
-            distinct, first, counts = np.unique(keys, return_index=True, return_counts=True)
+            distinct, first, counts = np.unique(keys[::stride], return_index=True, return_counts=True)
+            if len(distinct) <= _FEW_VALUES:  # rules name these, so none may be missed for want of counting
+                column_keys = np.ascontiguousarray(keys)
+                counts = np.array([np.count_nonzero(column_keys == key) for key in distinct], int)
             common = np.flatnonzero((counts >= _COMMON) & (distinct != MISSING_KEY))
             spelt = (
-                text.strip()[:_LONGEST] for text in texts.take(from_numpy(first[common] * step)).to_pylist()
+                text.strip()[:_LONGEST] for text in texts.take(from_numpy(first[common] * stride)).to_pylist()
             )
             found.common[column.name] = dict(zip(distinct[common].tolist(), spelt, strict=True))
             if every:

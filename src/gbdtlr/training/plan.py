@@ -8,7 +8,7 @@ import numpy as np
 
 from gbdtlr.features.crosses import Atoms, Cross, CrossSearch
 from gbdtlr.features.fields import BINNING, atom_values, make_fields, quantile_binning
-from gbdtlr.features.history import CODE, DOUBT, FEATURE, MARGIN, NUMBER, RATE, SHARE, moderated
+from gbdtlr.features.history import CODE, FEATURE, MARGIN, NUMBER, RATE, SHARE, moderated
 from gbdtlr.features.rows import Rows
 from gbdtlr.features.schema import Schema
 from gbdtlr.features.table import Coded, encode
@@ -52,7 +52,7 @@ class _Trial:
 
     def replay(self, drift: float) -> Doubles:
         """Each row's log odds, from the blocks before its own."""
-        past = self.objective.past(0.0)
+        past = self.objective.past()
         offsets = np.full(len(self.label), past.base)
         rows = self.coded.slots, offsets, self.label, self.weight, self.objective.clicks
         margin, doubt = replay(self.priors[self.coded.fields], drift, self.edges, *rows)
@@ -140,7 +140,7 @@ def _binnings(schema: Schema, sample: Rows) -> tuple[Records, dict[int, int]]:
 def _features(schema: Schema, atoms: list[Atoms], sizes: Ints, recipe: Recipe) -> Records:
     features = [(NUMBER, number) for number in range(len(schema.numbers))]
     if "margin" not in recipe.without:
-        features += [(MARGIN, 0), (DOUBT, 0)]
+        features.append((MARGIN, 0))
     categories = dict(enumerate(schema.categories, 1))
     if "history" not in recipe.without:
         wide = [
