@@ -50,9 +50,12 @@ def test_it_finds_the_cross_and_beats_lightgbm(logs, fitted):
     assert fitted.summary.convergence.converged
 
 
-def test_the_printed_interval_holds_the_test_figure(logs, fitted):
-    low, high = fitted.validation["ne_interval"]
-    assert low < fitted.evaluate(logs[1])["ne"] < high
+def test_the_printed_figure_foretells_the_test_figure(logs, fitted):
+    printed, tested = fitted.validation, fitted.evaluate(logs[1])
+    low, high = printed["ne_interval"]
+    assert low < printed["ne"] < high < low + 0.1
+    skill = [found["ne"] / found["models"]["average"]["ne"] for found in (printed, tested)]
+    assert skill[0] == pytest.approx(skill[1], abs=0.03)
 
 
 def test_the_model_has_learned_from_every_row(logs, fitted):

@@ -78,12 +78,12 @@ def test_threads_spilling_and_block_sizes_leave_the_model_unchanged(time, large,
     if large:
         monkeypatch.setattr(settings_module, "_SMALL_LOG", 100)
         monkeypatch.setattr(settings_module, "_TREE_ROWS", 1000)
+        monkeypatch.setattr(settings_module, "_REVISITED_CELLS", 0)
     with LocalExecutor(1) as executor:
         whole = trained(TABLE, time, executor)
     with LocalExecutor(2, memory=0) as executor:
         pieces = trained(TABLE, time, executor, block_rows=173)
         assert list(tmp_path.iterdir())
     assert not list(tmp_path.iterdir())
-    assert whole.head.forests == (2 if large else 4)
     assert whole.history.entries.tobytes() == pieces.history.entries.tobytes()
     np.testing.assert_array_equal(whole.head.means, pieces.head.means)

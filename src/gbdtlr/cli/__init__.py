@@ -55,6 +55,8 @@ def main() -> None:
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         try:
+            if sys.argv[1:2] in (["train"], ["demo"]) and "--help" not in sys.argv:
+                _import_lean_lightgbm()
             app(prog_name="gbdtlr")
         finally:
             _flush()
@@ -64,6 +66,17 @@ def main() -> None:
         _fail(str(fault))
     except MemoryError:
         _fail("There is not enough memory. Try fewer --threads.")
+
+
+def _import_lean_lightgbm() -> None:
+    """LightGBM imports each library that it can work with: a second and 150 MB, of which no command needs any."""
+    hidden = {"sklearn", "pandas", "dask", "matplotlib"} - sys.modules.keys()
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        import lightgbm  # noqa: F401
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 def _flush() -> None:

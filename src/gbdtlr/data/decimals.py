@@ -29,6 +29,7 @@ _FITS = {mark: re.compile(number).fullmatch for mark, number in _NUMBER.items()}
 _FIGURE = re.compile(rf"{_SIGN}[0-9.,{_SPACES}]*[0-9](?:[eE][+-]?[0-9]+)?").fullmatch
 _ADDRESS = re.compile(r"[0-9]+(?:\.[0-9]+){3}").fullmatch
 _ID_LIST = re.compile(r"[0-9]{3}(?:[, ][0-9]{3})*").fullmatch
+_TWO_POINTS = re.compile(rb"\.[0-9]{3}\.").search
 _NOT_PLAIN = rf"[0-9][,{_SPACES}][0-9]|\.[0-9]+\.|{_MINUS}"
 
 
@@ -105,4 +106,5 @@ def _may_be_marked(column: pa.Array, points_may_group: bool) -> bool:
         return True
     if points_may_group:
         return bool((data == ord(".")).any())
-    return re.search(rb"\.[0-9]{3}\.", data[:4096].tobytes()) is not None
+    # In the raw bytes, two points may also belong to neighbouring cells.
+    return bool(_TWO_POINTS(data[:4096].tobytes()) and _TWO_POINTS(str(column[:64].to_pylist()).encode()))

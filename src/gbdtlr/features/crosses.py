@@ -20,7 +20,6 @@ from gbdtlr.runtime.losses import Loss
 from gbdtlr.runtime.threads import over_ranges
 
 _PENALTIES = (1.0, 4.0, 16.0, 64.0)
-_LEAST_Z = 1.0  # a weak cross costs little, since its learned penalty can silence it
 _GROWING = 5  # a cross is extended if it gains this many times the least
 _FREQUENCY_GAIN = 5e-4
 _FREQUENCY_CROSSES = 8
@@ -64,9 +63,12 @@ class CrossSearch:
         self._loss, self._threads = loss, threads
         self._total = max(float(np.sum(weight * loss.losses(label, margins))), 1e-12)
         self._move_to(margins)
+        self._least_z = 1.0
         self.found: list[Cross] = []
 
-    def by_clicks(self, most: int, least_gain: float) -> None:
+    def by_clicks(self, most: int, least_gain: float, slack: float) -> None:
+        """A gain may fall `slack` standard errors short of the best that chance would give some pair."""
+        self._least_z = max(np.sqrt(2 * np.log(len(self._columns) ** 2 / 2 + 1)) - slack, 1)
         self._search(_try_clicks, [], most, least_gain)
 
     def by_frequency(self) -> None:
@@ -103,7 +105,7 @@ class CrossSearch:
             atoms = heapq.heappop(queue)[1]
             gain, penalty, steps = self._try(trial, atoms)
             effects = steps * (self._slopes[:, 0] - 0.5 * self._slopes[:, 1] * steps)
-            if gain < max(least_gain, _LEAST_Z * np.sqrt(np.square(effects).sum()) / self._total):
+            if gain < max(least_gain, self._least_z * np.sqrt(np.square(effects).sum()) / self._total):
                 continue
             if queue and gain < -queue[0][0]:  # earlier picks have taken some of its gain
                 heapq.heappush(queue, (-gain, atoms))

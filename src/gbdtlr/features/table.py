@@ -150,7 +150,7 @@ class Table:
         least = np.partition(usage[::7], dropped // 7)[dropped // 7]
         kept = usage > least
         tied = np.flatnonzero((usage == least) & (self.entries["key"] != 0))
-        room = max(len(usage) - dropped - np.count_nonzero(kept), 0)
+        room = max(len(usage) - dropped - int(kept.sum()), 0)
         # Slots follow the hash, so the ties that stay are spread over the table to keep probes short.
         kept[tied[np.linspace(0, len(tied), min(room, len(tied)), endpoint=False, dtype=np.int64)]] = True
         entries = self.entries.compress(kept)

@@ -160,4 +160,4 @@ def _between(piece: Piece, low: int, high: int) -> Piece:
     part = slice(*np.searchsorted(piece.places, [low, high]))
     # A view holds its piece's file open, and a shuffled block draws on every piece.
     own = np.asarray if 8 * (part.stop - part.start) > len(piece.places) else np.copy
-    return Piece(own(piece.places[part]), Rows(*(own(array[part]) for array in piece.rows)))
+    return Piece(own(piece.places[part]), Rows._make(own(array[part]) for array in piece.rows))

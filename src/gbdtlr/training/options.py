@@ -11,7 +11,8 @@ from gbdtlr.trees.grow import main_names
 Progress = Callable[[str, int, int | None], None]  # stage, done, total
 
 _SMALL_LOG = 400_000  # rows; up to here, accuracy decides every count
-_TREE_ROWS = 300_000
+_REVISITED_CELLS = 25_000_000  # rows times columns; such a log is held in memory
+_TREE_ROWS = 250_000
 _LIGHTGBM_NAMES = {
     "leaves": "num_leaves",
     "depth": "max_depth",
@@ -125,15 +126,14 @@ class Recipe:
             params = {"num_leaves": 64, "learning_rate": 0.01, "feature_fraction": 0.9}
             params |= {"bagging_fraction": 0.8, "bagging_freq": 5}
         else:
-            params = {"num_leaves": 24 if small else 32, "learning_rate": 0.08 if small else 0.2}
-            params |= {
-                "feature_fraction": 0.7,
-                "feature_fraction_bynode": 0.4,
-                "lambda_l2": 20,
-                "max_bin": 63,
-                "bin_construct_sample_cnt": 20_000,
+            # More rows bear longer steps, which keeps the number of trees about the same.
+            params = {
+                "num_leaves": 242,
+                "learning_rate": min(max(rows**0.5 / 3000, 0.08), 0.2),
             }
-            params |= {"min_data_in_leaf": min(20, max(rows // 40, 2)), "bagging_freq": 1}
+            params |= {"feature_fraction": 0.7, "feature_fraction_bynode": 0.4, "bagging_freq": 1}
+            params |= {"min_data_in_leaf": min(20, max(rows // 40, 2)), "lambda_l2": 20}
+            params |= {"max_bin": 63, "bin_construct_sample_cnt": 20_000}
         chosen = {name: getattr(options, own) for own, name in _LIGHTGBM_NAMES.items()}
         params |= {name: value for name, value in chosen.items() if value is not None} | dict(
             options.lightgbm
@@ -145,11 +145,13 @@ class Recipe:
             classic=classic,
             without=without,
             plan_rows=min(250_000 if small else 120_000, 6_000_000 // columns),
-            crosses=0 if "crosses" in without else 32 if small else 8,
+            crosses=0 if "crosses" in without else 32 if small else 24,
             least_gain=2e-5 if small else 2e-4,
-            revisit=small and not options.time and not without & {"history", "revisit"},
-            tree_rows=min(1_000_000 if classic else _TREE_ROWS, 60_000_000 // columns),
-            forests=1 if "folds" in without else 4 if small else 2,
+            revisit=rows * columns <= _REVISITED_CELLS
+            and not options.time
+            and not without & {"history", "revisit"},
+            tree_rows=min(1_000_000 if classic else _TREE_ROWS, 30_000_000 // columns),
+            forests=1 if "folds" in without else 4,
             trees=options.trees or (100 if "folds" in without else 600 if small else 100),
             stop_early=not options.trees and "folds" not in without,
             start=0.0 if "margin" in without else 0.5 if small else 1.0,

@@ -1,5 +1,6 @@
 """Choosing, on a sample, the fields of the linear layer, their penalties and the trees' features."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,10 +17,13 @@ from gbdtlr.linear.batch import Problem, solve
 from gbdtlr.linear.design import Design
 from gbdtlr.linear.online import replay
 from gbdtlr.model.parts import Layout, Objective
-from gbdtlr.runtime.arrays import Doubles, Ints, Records
+from gbdtlr.runtime.arrays import Doubles, Ints, Records, Singles
 from gbdtlr.training.options import Recipe
 
 _COARSE, _FINE = 8, 32  # bins: the first are crossed, and the two together smooth a number's effect
+_MANY_BINNINGS = 80
+_TELLING = 8.0  # a strength that a number with no effect seldom reaches
+_MOST_ATOMS = 48
 _FEW_VALUES = 8  # the trees need no history for a field this small
 _NATIVE_VALUES = 32  # the trees split a category this small by its values
 _FIRST_PRIOR = 0.05
@@ -40,8 +44,10 @@ class Plan(NamedTuple):
 class _Trial:
     """The linear layer on the sample, with some set of fields."""
 
+    atoms: list[Atoms]
     coded: Coded
     priors: Doubles
+    strength: np.ndarray  # [fields]: about the chi-square of each one's shrunken weights
     label: Doubles
     weight: Doubles
     objective: Objective
@@ -65,46 +71,77 @@ class _Trial:
 
 def plan(schema: Schema, objective: Objective, sample: Rows, rows: int, recipe: Recipe, threads: int) -> Plan:
     """`sample` is in order, and is drawn from a log of `rows` rows."""
-    binnings, columns = _binnings(schema, sample)
-    atoms: list[Atoms] = [(), *((atom,) for atom in range(len(schema.categories) + len(binnings)))]
-
-    def fit(priors: Doubles) -> tuple[_Trial, Doubles]:
-        coded = encode(binnings, make_fields(atoms, priors), sample.keys, sample.numbers)
-        label, weight = objective.targets(sample)
-        design = Design(np.zeros((sample.size, 0)), coded.slots, len(coded.keys), threads)
-        learned = (np.arange(len(priors)) > 0) & ("evidence" not in recipe.without) & (recipe.C is None)
-        groups = coded.fields.astype(np.int64)
-        problem = Problem(
-            design, label, weight, objective.base, objective.loss, np.zeros(design.width), groups, learned
-        )
-        solution = solve(problem, priors, evidence_rounds=_ROUNDS if learned.any() else 1, tolerance=None)
-        strength = np.bincount(groups, design.transposed(weight) * np.square(solution.means))
-        return _Trial(coded, solution.priors, label, weight, objective), strength
-
     if not recipe.classic:
         objective = _rescaled(objective, sample, np.full(sample.size, objective.base))
-    trial, strength = fit(np.array([_INTERCEPT_PRIOR, *[recipe.C or _FIRST_PRIOR] * (len(atoms) - 1)]))
+
+    def fit(binnings: Records, crosses: list[Cross], first: _Trial | None = None) -> _Trial:
+        singles = range(len(schema.categories) + len(binnings))
+        atoms = [(), *((atom,) for atom in singles), *(cross.atoms for cross in crosses)]
+        known = (
+            [_INTERCEPT_PRIOR, *[recipe.C or _FIRST_PRIOR] * len(singles)] if first is None else first.priors
+        )
+        priors = np.array([*known, *(recipe.C or cross.variance for cross in crosses)])
+        return _fit(binnings, atoms, priors, sample, objective, recipe, threads)
+
+    binnings, columns = _binnings(schema, sample, range(len(schema.numbers)))
+    trial = fit(binnings, [])
+    if len(binnings) > _MANY_BINNINGS:
+        binnings, columns = _binnings(schema, sample, _telling(binnings, trial.strength[-len(binnings) :]))
+        trial = fit(binnings, [])
     crosses: list[Cross] = []
     if recipe.crosses:
         margins = trial.replay(_DRIFTS[0])
         objective = objective if objective.clicks else _rescaled(objective, sample, margins)
-        most = int(np.sqrt(2 * _SEARCH_WORK / sample.size))
-        chosen = sorted(sorted(columns, key=lambda atom: -strength[atom + 1])[:most])
+        most = min(int(np.sqrt(2 * _SEARCH_WORK / sample.size)), _MOST_ATOMS)
+        chosen = sorted(sorted(columns, key=lambda atom: -trial.strength[atom + 1])[:most])
         values = atom_values(binnings, sample.keys, sample.numbers)[:, chosen]
         sources = [columns[atom] for atom in chosen]
         search = CrossSearch(
             values, sources, trial.edges, *objective.targets(sample), margins, objective.loss, threads
         )
-        search.by_clicks(recipe.crosses, recipe.least_gain)
+        # A chance cross gets too loose a penalty from the sample, which costs more the longer the log is.
+        search.by_clicks(recipe.crosses, recipe.least_gain, slack=2.4 if 2 * sample.size > rows else 1.0)
         if recipe.revisit:
             search.by_frequency()
-        crosses = search.found
-        atoms += [tuple(chosen[atom] for atom in cross.atoms) for cross in crosses]
-        trial, _ = fit(np.array([*trial.priors, *(recipe.C or cross.variance for cross in crosses)]))
+        crosses = [
+            cross._replace(atoms=tuple(chosen[atom] for atom in cross.atoms)) for cross in search.found
+        ]
+        trial = fit(binnings, crosses, trial)
     drift = min(_DRIFTS, key=trial.loss) if schema.time and "drift" not in recipe.without else _DRIFTS[0]
-    features = _features(schema, atoms, np.bincount(trial.coded.fields), recipe)
-    layout = Layout(binnings, make_fields(atoms, trial.priors), features, drift / rows)
+    features = _features(schema, trial.atoms, np.bincount(trial.coded.fields), recipe)
+    layout = Layout(binnings, make_fields(trial.atoms, trial.priors), features, drift / rows)
     return Plan(layout, objective, [cross.gain for cross in crosses])
+
+
+def _fit(
+    binnings: Records,
+    atoms: list[Atoms],
+    priors: Doubles,
+    sample: Rows,
+    objective: Objective,
+    recipe: Recipe,
+    threads: int,
+) -> _Trial:
+    """Learn the fields' priors, starting from the given ones."""
+    coded = encode(binnings, make_fields(atoms, priors), sample.keys, sample.numbers)
+    label, weight = objective.targets(sample)
+    design = Design(np.zeros((sample.size, 0)), coded.slots, len(coded.keys), threads)
+    learned = (np.arange(len(priors)) > 0) & ("evidence" not in recipe.without) & (recipe.C is None)
+    groups, centre = coded.fields.astype(np.int64), np.zeros(design.width)
+    problem = Problem(design, label, weight, objective.base, objective.loss, centre, groups, learned)
+    solution = solve(problem, priors, evidence_rounds=_ROUNDS if learned.any() else 1, tolerance=None)
+    strength = np.bincount(
+        groups, np.square(solution.means) * (1 / solution.variances - 1 / solution.priors[groups])
+    )
+    return _Trial(atoms, coded, solution.priors, strength, label, weight, objective)
+
+
+def _telling(binnings: Records, strength: np.ndarray) -> list[int]:
+    """The numbers that show an effect. Bins for the rest would add time and noise; the trees still see them."""
+    totals = np.bincount(binnings["number"], strength)
+    return sorted(
+        np.argsort(-totals)[: max(np.count_nonzero(totals > _TELLING), _MANY_BINNINGS // 2)].tolist()
+    )
 
 
 def _rescaled(objective: Objective, sample: Rows, margins: Doubles) -> Objective:
@@ -121,12 +158,14 @@ def _rescaled(objective: Objective, sample: Rows, margins: Doubles) -> Objective
     return msgspec.structs.replace(objective, weight_scale=float(scale))
 
 
-def _binnings(schema: Schema, sample: Rows) -> tuple[Records, dict[int, int]]:
+def _binnings(schema: Schema, sample: Rows, numbers: Iterable[int]) -> tuple[Records, dict[int, int]]:
     """The binnings, and for each atom that may be crossed, the column that it comes from."""
     position = {column.name: at for at, column in enumerate(schema.columns)}
     columns = {atom: position[column.name] for atom, column in enumerate(schema.categories)}
-    binnings = []
-    for number, (column, values) in enumerate(zip(schema.numbers, sample.numbers.T, strict=True)):
+    binnings: list[tuple[int, Singles]] = []
+    numeric = schema.numbers
+    for number in numbers:
+        column, values = numeric[number], sample.numbers[:, number]
         ordered = np.sort(values[~np.isnan(values)])
         distinct = np.count_nonzero(ordered[1:] > ordered[:-1]) + 1
         if distinct > 1.5 * _COARSE or not column.category:

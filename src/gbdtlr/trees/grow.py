@@ -19,8 +19,8 @@ _LEAST_GAIN = 1e-4  # of the loss, for more trees to count as better
 _ONE_AT_A_TIME = threading.Lock()
 _OWN = "gbdtlr sets it itself"
 # With bundled or sparse features, LightGBM 4.7 can corrupt memory when it trains on a subset of a data set.
-_FIXED = dict.fromkeys(("enable_bundle", "is_enable_sparse", "feature_pre_filter", "force_row_wise"), False)
-_FIXED |= {"deterministic": True, "force_col_wise": True}
+_FIXED = dict.fromkeys(("enable_bundle", "is_enable_sparse", "feature_pre_filter", "force_col_wise"), False)
+_FIXED |= {"deterministic": True, "force_row_wise": True}
 _REFUSED = {
     **dict.fromkeys(_FIXED, _OWN),
     **dict.fromkeys(("objective", "metric", "boosting", "num_class", "linear_tree", "sigmoid"), _OWN),
