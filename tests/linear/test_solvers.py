@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from gbdtlr.linear.batch import Problem, solve
 from gbdtlr.linear.design import Design
-from gbdtlr.linear.online import believe, forget, learn
+from gbdtlr.linear.online import forget, learn
 from gbdtlr.runtime.losses import Loss
 
 
@@ -84,7 +84,7 @@ def test_one_online_pass_comes_close_to_the_batch_fit(loss):
     beliefs = np.column_stack([np.zeros(design.width), np.full(design.width, 0.5)])
     learn(beliefs, slots, np.zeros(20_000), label, weight, loss is Loss.LOG)
     batch = design.times(fixed(design, groups, label, weight, loss, 0.5).means)
-    assert np.abs(believe(beliefs, slots)[0] - batch).mean() < 0.03
+    assert np.abs(beliefs[slots, 0].sum(axis=1) - batch).mean() < 0.03
 
 
 @given(st.floats(1e-3, 1e6), st.floats(1e-6, 50), st.booleans())

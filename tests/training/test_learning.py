@@ -97,7 +97,8 @@ def test_two_hundred_clicks_in_a_hundred_thousand_rows():
     assert 170 < train.click.sum() < 230
     found = gbdtlr.train(train, "click").evaluate(test)
     assert found["log_loss"] < found["models"]["average"]["log_loss"]
-    assert found["calibration"] == pytest.approx(1, abs=0.2)
+    # So few clicks fix the rate only to about 14%, so the model is held to its training rate.
+    assert found["calibration"] == pytest.approx(found["models"]["average"]["calibration"], rel=0.12)
 
 
 @pytest.mark.parametrize(("rows", "bound"), [(300, 0.9), (6000, 0.74)])

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbdtlr.runtime.arrays import Doubles, Records, Singles, Slots
-from gbdtlr.runtime.jit import inline, kernel
+from gbdtlr.runtime.jit import kernel
+from gbdtlr.runtime.moderation import moderated
 
 # Kinds of feature. `source` is a number's column for NUMBER, and a field for RATE, SHARE and CODE.
 # MARGIN is the linear layer's log odds less the average's.
@@ -19,13 +20,7 @@ class Past(NamedTuple):
     average: float  # the average label, which a rate is smoothed toward
     smoothing: float  # as if that many rows had had the average
     base: float  # the average, as log odds
-    caution: float  # how far doubt pulls log odds toward zero: pi / 8 for clicks, 0 for amounts
-
-
-@inline
-def moderated(margin: Any, doubt: Any, base: float, caution: float) -> Any:
-    """The margin that gives about the mean probability over the weights' uncertainty (MacKay 1992)."""
-    return (base + margin) / np.sqrt(1 + caution * doubt) - base
+    clicks: bool  # else amounts, which doubt does not move
 
 
 @kernel
@@ -48,7 +43,7 @@ def fill_features(
             margin += entry.mean
             doubt += entry.variance + np.float32(entry.key == 0) * fields[field].prior
         unit = 1 / max(entries[slots[row, 0]].usage, np.float32(1))  # every row has the intercept's key
-        margins[row] = moderated(margin, doubt, past.base, past.caution)
+        margins[row] = moderated(past.base + margin, doubt)[0] - past.base if past.clicks else margin
         for at in range(len(features)):
             kind, source = features[at]["kind"], features[at]["source"]
             if kind == NUMBER:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gbdtlr.runtime.arrays import Doubles, Ints, Slots
 from gbdtlr.runtime.jit import inline, kernel, scanner
+from gbdtlr.runtime.moderation import moderated
 
 _LONGEST_STEP = 4.0  # in log odds, for a heavy row that comes as a surprise
 _MOST_NARROWING = 0.9  # of a margin's variance, by one row
@@ -26,26 +27,26 @@ def replay(
     drift: float,
     edges: Ints,
     slots: Slots,
-    offsets: Doubles,
+    base: float,
     label: Doubles,
     weight: Doubles,
     logistic: bool,
 ) -> Doubles:
-    """As `believe`, with each block of rows judged by what the blocks before it taught."""
+    """Each row's margin, as the blocks of rows before its own would have predicted it."""
     beliefs, found = np.column_stack([np.zeros(len(priors)), priors]), []
     for rows in (slice(*pair) for pair in pairwise(edges)):
-        found.append(believe(beliefs, slots[rows]))
+        found.append(_predict(beliefs, slots[rows], base, logistic))
         forget(beliefs, priors, drift / (len(edges) - 1))
-        learn(beliefs, slots[rows], offsets[rows], label[rows], weight[rows], logistic)
-    return np.concatenate(found, axis=1)
+        learn(beliefs, slots[rows], np.full(len(found[-1]), base), label[rows], weight[rows], logistic)
+    return np.concatenate(found)
 
 
 @kernel
-def believe(beliefs: Doubles, slots: Slots) -> Doubles:
-    """[2, rows]: the sum of each row's means, and of its variances."""
-    out = np.empty((2, len(slots)))
+def _predict(beliefs: Doubles, slots: Slots, base: float, logistic: bool) -> Doubles:
+    out = np.empty(len(slots))
     for row in range(len(slots)):
-        out[0, row], out[1, row] = _sums(beliefs, slots, row)
+        margin, doubt = _sums(beliefs, slots, row)
+        out[row] = moderated(base + margin, doubt)[0] if logistic else base + margin
     return out
 
 
@@ -81,8 +82,8 @@ def _sums(beliefs: Doubles, slots: Slots, row: int) -> tuple[float, float]:
 @inline
 def _logistic_step(margin: float, doubt: float, label: float, weight: float) -> tuple[float, float]:
     """The slope and curvature of the row's log likelihood, averaged over the doubt in its margin."""
-    flattening = 1 / np.sqrt(1 + np.pi / 8 * doubt)
-    mean = 1 / (1 + np.exp(-flattening * margin))
+    logit, flattening = moderated(margin, doubt)
+    mean = 1 / (1 + np.exp(-logit))
     curvature = flattening * flattening * mean * (1 - mean)
     # Weights count in full, which keeps the predictions calibrated, short of a step that would overshoot.
     rows = weight / max(1, doubt * weight * curvature / _MOST_NARROWING)

@@ -48,8 +48,8 @@ class Objective(msgspec.Struct, frozen=True):
 
     def past(self) -> Past:
         if not self.clicks:
-            return Past(0.0, 4.0, 0.0, 0.0)
-        return Past(self.average, 1 / (self.average * (1 - self.average)), self.base, math.pi / 8)
+            return Past(0.0, 4.0, 0.0, False)
+        return Past(self.average, 1 / (self.average * (1 - self.average)), self.base, True)
 
     def yardstick(self, threshold: float | None = None) -> Yardstick:
         """The default threshold is the click rate: a row is called a click if it is likelier than most."""

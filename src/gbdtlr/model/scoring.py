@@ -33,7 +33,6 @@ class Scorer(NamedTuple):
     leaf_weights: Doubles  # [leaves, 2]: in GBDT+LR, and in the trees alone
     roles: Ints  # [columns, 2]: whether each is a category, and whether a number
     terms: tuple[float, float, float, float, float]  # intercept, slope, start, and the link's two
-    clicks: bool
 
 
 class Trace(NamedTuple):
@@ -59,7 +58,6 @@ def make_scorer(schema: Schema, objective: Objective, layout: Layout, history: H
         np.column_stack([head.means, head.forest.leaf_values]) / head.forests,
         np.array([(column.category, column.number) for column in schema.columns], np.int64).reshape(-1, 2),
         (float(head.intercept), float(head.slope), float(head.start), *map(float, objective.link)),
-        objective.clicks,
     )
 
 
@@ -87,7 +85,9 @@ def trace(scorer: Scorer, keys: Keys, numbers: Singles) -> Trace:
 @scanner
 def _link(scorer: Scorer, margin: float) -> float:
     value = scorer.terms[3] + scorer.terms[4] * (scorer.past.base + margin)
-    return 1 / (1 + math.exp(-min(max(value, -LARGEST_LOGIT), LARGEST_LOGIT))) if scorer.clicks else value
+    return (
+        1 / (1 + math.exp(-min(max(value, -LARGEST_LOGIT), LARGEST_LOGIT))) if scorer.past.clicks else value
+    )
 
 
 @kernel

@@ -13,6 +13,7 @@ from gbdtlr.features.rows import Rows
 from gbdtlr.model.model import Fitted
 from gbdtlr.model.parts import Head
 from gbdtlr.runtime.arrays import Doubles
+from gbdtlr.runtime.moderation import moderated
 from gbdtlr.trees.forest import owners
 
 _TINY = 1e-12  # keeps shares defined where every part is zero
@@ -51,9 +52,11 @@ class Attribution:
         entries, past = model.history.entries[trace.slots], model.scorer.past
         variances = entries["variance"] + (entries["key"] == 0) * model.layout.priors
         doubts = _normalised(variances @ self.fields)
-        linear = (
-            entries["mean"] @ self.fields / np.sqrt(1 + past.caution * variances.sum(axis=1, keepdims=True))
-        )
+        linear = entries["mean"] @ self.fields
+        if past.clicks:
+            linear *= moderated.py_func(past.base + entries["mean"].sum(axis=1), variances.sum(axis=1))[1][
+                :, None
+            ]  # type: ignore[attr-defined]
         # The rest of the margin is the pull toward even odds, which uncertain weights cause.
         linear += doubts * (trace.margins - self._intercept - linear.sum(axis=1))[:, None]
 

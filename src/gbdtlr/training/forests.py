@@ -114,7 +114,7 @@ def survey(
             margins = margins + values[:, points[max(at - 1, 0)] : trees].sum(axis=1)
             losses[:, at] += np.bincount(held, some.weight * objective.loss.losses(some.label, margins), 2)
         totals[:, 0] += np.bincount(held, baseline, 2)
-    curves = [
+    curves: list[list[float]] = [
         (loss / total).tolist() if total else [] for loss, total in zip(losses, totals[:, 0], strict=True)
     ]
     return np.concatenate(support).astype(np.float32), Curve(points.tolist(), *curves)

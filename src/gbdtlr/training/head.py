@@ -12,7 +12,7 @@ import numpy as np
 
 from gbdtlr.linear.batch import Convergence, Problem, solve
 from gbdtlr.linear.design import Design
-from gbdtlr.linear.online import believe, forget, learn
+from gbdtlr.linear.online import forget, learn
 from gbdtlr.model.parts import Head, Layout, Objective, Scored
 from gbdtlr.runtime.arrays import Doubles, Flags, Ints, Singles, Slots
 from gbdtlr.runtime.executor import Executor, Task, ahead
@@ -24,7 +24,9 @@ from gbdtlr.trees.leaves import LeafTable, compile_forest, find_leaves, leaves
 
 _BATCH_CELLS = 3_000_000  # rows times trees
 _LEAF_PRIOR = 1e-4  # the variance of a leaf's weight about the tree's own value
-_SCALE_PRIOR = 0.03  # the variance of the intercept, and of the two scales about their starting values
+_SCALE_PRIOR = 0.005  # the variance of the intercept about 0, and of the margin's weight about 1
+_BLEND, _BLEND_PRIOR = 0.6, 0.2  # the trees' say, and its variance
+_MOST_GAIN = 1.25
 _FIXED, _FREE = 1e-12, 1e8
 _CHUNK = 2048  # rows whose features stay in cache until the trees have read them
 
@@ -73,7 +75,9 @@ def fit_head(
         )
     values = np.concatenate([np.zeros(3), whole.leaf_values, [0]])
     trees = Design(np.zeros((rows, 0)), slots, len(values), threads).times(values)
-    design = Design(np.column_stack([np.ones(rows), drawn.margins, trees]), slots, len(values), threads)
+    # The third is what the trees would change of the linear layer's answer, so its weight blends the two.
+    change = trees + (recipe.start - 1) * drawn.margins
+    design = Design(np.column_stack([np.ones(rows), drawn.margins, change]), slots, len(values), threads)
     centre = np.zeros(len(values))
     prior = _FIXED if "leaf-weights" in recipe.without else recipe.C or _LEAF_PRIOR
     priors = np.array([_FREE, _FIXED, _FIXED, prior, _FIXED])
@@ -81,13 +85,20 @@ def fit_head(
     if not recipe.classic:
         # Later rows count for more: their history is nearer to what the model will be scored with.
         weight = weight * (drawn.block + 0.5) / (drawn.block.max() + 1)
-        centre[1:3], priors[:3] = (recipe.start if whole.n_trees else 1, 1), _SCALE_PRIOR
+        centre[1:3], priors[:3] = (
+            (1, _BLEND if whole.n_trees else 0),
+            (_SCALE_PRIOR, _SCALE_PRIOR, _BLEND_PRIOR),
+        )
     groups, learned = np.array([0, 1, 2, *[3] * count, 4]), np.zeros(len(priors), bool)
     problem = Problem(design, drawn.label, weight, objective.base, objective.loss, centre, groups, learned)
     means, variances, _, convergence = solve(
         problem, priors, evidence_rounds=0, tolerance=1e-10 if recipe.classic else 1e-6
     )
     intercept, slope, scale = means[:3].tolist()
+    extra = scale * (_averaging_gain(forests, drawn, recipe.start) - 1)
+    intercept -= extra * float(np.average(change, weights=weight)) if extra else 0
+    scale += extra
+    slope += scale * (recipe.start - 1)
     weights = means[3:-1] + scale * whole.leaf_values
     head = Head(
         whole,
@@ -101,6 +112,19 @@ def fit_head(
         recipe.start,
     )
     return head, convergence
+
+
+def _averaging_gain(forests: list[Forest], drawn: Drawn, start: float) -> float:
+    """How much more the forests' mean can be trusted than the lone forest that each row was fitted with.
+
+    The fit shrinks a forest by its noise, and averaging removes the part on which they disagree.
+    """
+    some = drawn.take(slice(None, None, len(drawn.label) // _CHUNK + 1))
+    if len(forests) == 1 or not forests[0].n_trees:
+        return 1.0
+    sums = [forest.raw_score(leaves(compile_forest(forest), some.x, 1))[:, 0] for forest in forests]
+    changes = np.array(sums) + (start - 1) * some.margins
+    return float(min(np.var(changes, axis=1).mean() / (np.var(np.mean(changes, axis=0)) + 1e-12), _MOST_GAIN))
 
 
 class HeadPass:
@@ -171,8 +195,11 @@ def _judge(
     *found: _Leaves,
 ) -> Scored:
     (intercept, slope, start), margins = terms, found[0].margins
-    both = np.column_stack([beliefs[:, 0], values])
-    ours, trees = np.mean([believe(both, part.slots) for part in found], axis=0)
+    designs = [Design(np.zeros((len(margins), 0)), part.slots, len(values)) for part in found]
+    ours, trees = (
+        np.mean([design.times(weights) for design in designs], axis=0)
+        for weights in (beliefs[:, 0].copy(), values.copy())
+    )
     logits = [
         intercept + slope * margins + ours,
         objective.base + margins,

@@ -9,7 +9,7 @@ import numpy as np
 
 from gbdtlr.features.crosses import Atoms, Cross, CrossSearch
 from gbdtlr.features.fields import BINNING, atom_values, make_fields, quantile_binning
-from gbdtlr.features.history import CODE, FEATURE, MARGIN, NUMBER, RATE, SHARE, moderated
+from gbdtlr.features.history import CODE, FEATURE, MARGIN, NUMBER, RATE, SHARE
 from gbdtlr.features.rows import Rows
 from gbdtlr.features.schema import Schema
 from gbdtlr.features.table import Coded, encode
@@ -58,11 +58,8 @@ class _Trial:
 
     def replay(self, drift: float) -> Doubles:
         """Each row's log odds, from the blocks before its own."""
-        past = self.objective.past()
-        offsets = np.full(len(self.label), past.base)
-        rows = self.coded.slots, offsets, self.label, self.weight, self.objective.clicks
-        margin, doubt = replay(self.priors[self.coded.fields], drift, self.edges, *rows)
-        return past.base + moderated.py_func(margin, doubt, past.base, past.caution)  # type: ignore[attr-defined]
+        rows = self.coded.slots, self.objective.base, self.label, self.weight, self.objective.clicks
+        return replay(self.priors[self.coded.fields], drift, self.edges, *rows)
 
     def loss(self, drift: float) -> float:
         late = slice(len(self.label) // 4, None)
