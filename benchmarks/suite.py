@@ -33,7 +33,7 @@ def theirs(folder, about):
         for part in ("train", "test")
     ]
     train_labels, test_labels = ((frame[label] == about["positive"]).to_numpy(int) for frame in frames)
-    unused = [name for name in (label, about["id"], about["time"]) if name]
+    unused = [name for name in (label, about["id"]) if name]
     train, test = (frame.drop(columns=unused) for frame in frames)
     found = {}
     for peer in PEERS:

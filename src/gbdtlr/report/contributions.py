@@ -5,6 +5,8 @@ in the tree's mean weight from the node to the child. A cross is shared equally 
 What the trees take from the linear layer goes back to the columns behind it.
 """
 
+import inspect
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -54,9 +56,10 @@ class Attribution:
         doubts = _normalised(variances @ self.fields)
         linear = entries["mean"] @ self.fields
         if past.clicks:
-            linear *= moderated.py_func(past.base + entries["mean"].sum(axis=1), variances.sum(axis=1))[1][
-                :, None
-            ]  # type: ignore[attr-defined]
+            logits = past.base + entries["mean"].sum(axis=1, keepdims=True)
+            linear *= inspect.unwrap(moderated)(
+                logits, variances.sum(axis=1, keepdims=True, dtype=np.float64)
+            )[1]
         # The rest of the margin is the pull toward even odds, which uncertain weights cause.
         linear += doubts * (trace.margins - self._intercept - linear.sum(axis=1))[:, None]
 

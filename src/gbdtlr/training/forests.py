@@ -32,22 +32,27 @@ class Drawn(NamedTuple):
     def take(self, rows: Flags | slice) -> "Drawn":
         return Drawn._make(part[rows] for part in self)
 
+    @classmethod
+    def join(cls, parts: list["Drawn"]) -> "Drawn":
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+
+def sample_sizes(sizes: Ints, rows: int) -> Ints:
+    """About `rows` rows. Later blocks give more, since their history is more like a served model's."""
+    lean = np.linspace(0.2, 1.8, len(sizes))
+    return sizes if sizes.sum() <= rows else np.minimum(sizes, np.ceil(lean / lean.sum() * rows).astype(int))
+
 
 def draw(blocks: list[Stored], layout: Layout, objective: Objective, rows: int, executor: Executor) -> Drawn:
-    """About `rows` rows. Later blocks give more, since their history is more like a served model's."""
-    sizes = np.array([stored.rows for stored in blocks])
-    lean = np.linspace(0.2, 1.8, len(blocks))
-    counts = (
-        sizes if sizes.sum() <= rows else np.minimum(sizes, np.ceil(lean / lean.sum() * rows).astype(int))
-    )
+    counts = sample_sizes(np.array([stored.rows for stored in blocks]), rows)
     tasks = (
-        executor.submit(_draw, stored.block, at, counts[at], layout, objective)
+        executor.submit(draw_block, stored.block, at, counts[at], layout, objective)
         for at, stored in enumerate(blocks)
     )
-    return Drawn(*map(np.concatenate, zip(*results(executor, tasks), strict=True)))
+    return Drawn.join(list(results(executor, tasks)))
 
 
-def _draw(block: Block, at: int, count: int, layout: Layout, objective: Objective) -> Drawn:
+def draw_block(block: Block, at: int, count: int, layout: Layout, objective: Objective) -> Drawn:
     chosen = np.arange(count) * block.rows.size // count
     label, weight = objective.targets(block.rows)
     return Drawn(*block.features(layout, chosen), label[chosen], weight[chosen], np.full(count, at), chosen)
@@ -70,6 +75,7 @@ def assign_folds(drawn: Drawn, forests: int, held_from: int) -> Ints:
 
 def grow_forests(
     drawn: Drawn,
+    lessons: list[Drawn] | None,
     folds: Ints,
     held_from: int,
     layout: Layout,
@@ -78,18 +84,26 @@ def grow_forests(
     threads: int,
     progress: Progress,
 ) -> list[Forest]:
-    if len(drawn.label) < (_LEAST_ROWS if recipe.stop_early else 2 * recipe.forests + 2) or not len(
-        layout.features
-    ):
+    """Each trains on its own of `lessons` or, failing those, on the drawn rows outside its fold."""
+    least = _LEAST_ROWS if recipe.stop_early else 2 * recipe.forests + 2
+    if len(drawn.label) < least or not len(layout.features):
         return [Forest.empty(len(layout.features))] * recipe.forests
-    start = objective.base + recipe.start * drawn.margins
+
+    def samples(fold: int) -> tuple[Sample, Sample]:
+        left_out = folds[drawn.block] == fold
+        own = lessons[fold] if lessons else drawn.take(~left_out)
+        judges = drawn.take(left_out & (drawn.block < held_from) & recipe.stop_early)
+        return sample(own), sample(judges)
+
+    def sample(rows: Drawn) -> Sample:
+        return Sample(rows.x, rows.label, rows.weight, objective.base + recipe.start * rows.margins)
+
     return grow(
-        Sample(drawn.x, drawn.label, drawn.weight, start, folds[drawn.block], drawn.block < held_from),
+        samples,
         recipe.lightgbm | {"objective": objective.loss.value},
         categorical=[] if recipe.classic else np.flatnonzero(layout.features["kind"] == CODE).tolist(),
         forests=recipe.forests,
         trees=recipe.trees,
-        stop_early=recipe.stop_early,
         threads=threads,
         tick=lambda trees: progress("Growing trees", trees, None if recipe.stop_early else recipe.trees),
     )

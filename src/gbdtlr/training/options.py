@@ -12,6 +12,7 @@ Progress = Callable[[str, int, int | None], None]  # stage, done, total
 
 _SMALL_LOG = 400_000  # rows; up to here, accuracy decides every count
 _REVISITED_CELLS = 25_000_000  # rows times columns; such a log is held in memory
+_LEAST_REVISITED = 32  # rows: a block each
 _TREE_ROWS = 250_000
 _LIGHTGBM_NAMES = {
     "leaves": "num_leaves",
@@ -147,9 +148,9 @@ class Recipe:
             plan_rows=min(250_000 if small else 120_000, 6_000_000 // columns),
             crosses=0 if "crosses" in without else 32 if small else 24,
             least_gain=2e-5 if small else 2e-4,
-            revisit=rows * columns <= _REVISITED_CELLS
+            revisit=_LEAST_REVISITED <= rows <= _REVISITED_CELLS // columns
             and not options.time
-            and not without & {"history", "revisit"},
+            and not without & {"history", "revisit", "folds"},
             tree_rows=min(1_000_000 if classic else _TREE_ROWS, 30_000_000 // columns),
             forests=1 if "folds" in without else 4,
             trees=options.trees or (100 if "folds" in without else 600 if small else 100),

@@ -12,6 +12,7 @@ from gbdtlr.metrics import Evaluation
 from gbdtlr.model.logs import restored, tally, total
 from gbdtlr.model.model import Fitted
 from gbdtlr.model.parts import Curve, Head, Layout, Objective, Scored, Summary
+from gbdtlr.runtime.arrays import Ints
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.executor import Executor
 from gbdtlr.runtime.losses import Loss
@@ -23,6 +24,7 @@ from gbdtlr.training.ingest import Ordered, ingest
 from gbdtlr.training.options import Options, Progress, Recipe, silent
 from gbdtlr.training.plan import plan
 from gbdtlr.training.revisit import revisit
+from gbdtlr.trees.forest import Forest
 
 _HELD_SHARE = 0.15
 _HELD_ROWS = 300_000
@@ -70,13 +72,21 @@ def train(log: Log, options: Options, executor: Executor, progress: Progress = s
         progress("Learning history", len(stored), blocks)
     history, sketch = history_pass.history(), history_pass.sketch
     del history_pass
+    folds = lessons = None
     if recipe.revisit:
-        stored = revisit(stored, history.entries, objective, executor)
-
+        stored, folds, lessons = revisit(stored, history.entries, layout, objective, recipe, executor)
     drawn = draw(stored, layout, objective, recipe.tree_rows, executor)
-    stacked = final = _stack(stored, drawn, held_from, layout, objective, recipe, executor, progress)
+
+    def stack(held_from: int) -> _Stacked:
+        own = assign_folds(drawn, recipe.forests, held_from) if folds is None else folds
+        forests = grow_forests(
+            drawn, lessons, own, held_from, layout, objective, recipe, executor.threads, progress
+        )
+        return _stack(stored, drawn, forests, own, held_from, layout, objective, recipe, executor, progress)
+
+    stacked = final = stack(held_from)
     if recipe.forests == 1 and held_from < blocks:  # a lone forest has yet to see the held rows
-        final = _stack(stored, drawn, blocks, layout, objective, recipe, executor, progress)
+        final = stack(blocks)
 
     held_out = [
         part._replace(rows=restored(part.rows, objective.negatives_kept)) for part in stacked.held_out
@@ -101,6 +111,8 @@ def train(log: Log, options: Options, executor: Executor, progress: Progress = s
 def _stack(
     stored: list[Stored],
     drawn: Drawn,
+    forests: list[Forest],
+    folds: Ints,
     held_from: int,
     layout: Layout,
     objective: Objective,
@@ -108,9 +120,7 @@ def _stack(
     executor: Executor,
     progress: Progress,
 ) -> _Stacked:
-    """Grow the forests and fit the head. Blocks from `held_from` on are scored before they are learned from."""
-    folds = assign_folds(drawn, recipe.forests, held_from)
-    forests = grow_forests(drawn, folds, held_from, layout, objective, recipe, executor.threads, progress)
+    """Fit the head. Blocks from `held_from` on are scored before they are learned from."""
     support, curve = survey(forests, drawn, folds, objective, recipe.start)
     owner, in_batch = folds.clip(0), batch_rows(drawn, forests, held_from, recipe)
     batch = drawn.take(in_batch)

@@ -1,58 +1,119 @@
-"""Making more of a small log whose rows have no order in time, once the history pass has seen it all."""
+"""Going over a small log again, where its rows have no order in time and so any order will do.
+
+In the history pass a row has on average half the log before it, while a row to be scored has all of
+it. So the pass is repeated in *laps* that start at different blocks. Each forest trains on the lap that
+begins with its own fold, and is judged on the lap that ends with it. Counts of rows hold no labels, so
+they take in all the other rows. The weights that are saved are the laps' mean: one pass leans on its
+last rows, enough to put calibration out by 3%.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from gbdtlr.features.history import count_keys
 from gbdtlr.features.table import look_up
 from gbdtlr.linear.online import learn
-from gbdtlr.model.parts import Objective
-from gbdtlr.runtime.arrays import Records
+from gbdtlr.model.parts import Layout, Objective
+from gbdtlr.runtime.arrays import Doubles, Ints, Records, Slots
 from gbdtlr.runtime.executor import Executor
 from gbdtlr.runtime.threads import over_ranges
+from gbdtlr.training.forests import Drawn, draw_block, sample_sizes
 from gbdtlr.training.history import Block, Stored
+from gbdtlr.training.options import Recipe
 
-_LAPS = 8
+_LEARNED = ("mean", "variance", "seen", "clicks")
 
 
-def revisit(stored: list[Stored], entries: Records, objective: Objective, executor: Executor) -> list[Stored]:
-    """The blocks, recounted. The weights in `entries` are steadied in place.
+class Revisited(NamedTuple):
+    blocks: list[Stored]  # each as the last fold of a lap
+    folds: Ints  # [blocks]
+    lessons: list[Drawn]  # [forests]: the rows that each trains on
 
-    A shuffled row has on average half the log before it, while a row to be scored has all of it.
-    Counts hold no labels, so they can safely take in the later rows too.
-    """
-    blocks = [block.result() for block, _ in stored]
-    places = [look_up(entries, np.ascontiguousarray(block.entries["key"])) for block in blocks]
-    _average_laps(blocks, places, entries, objective, executor.threads)
-    others = np.maximum(entries["usage"] - 1, 0)  # a row does not count itself
-    return [
-        Stored(executor.keep(_recounted, block, others[at]), rows)
-        for (block, rows), at in zip(stored, places, strict=True)
+
+def revisit(
+    stored: list[Stored],
+    entries: Records,
+    layout: Layout,
+    objective: Objective,
+    recipe: Recipe,
+    executor: Executor,
+) -> Revisited:
+    """The weights in `entries` are replaced."""
+    laps = _Laps([block.result() for block, _ in stored], entries, objective)
+    count, forests = len(stored), recipe.forests
+    folds = np.arange(count) * forests // count
+    sizes = np.array([rows for _, rows in stored])
+    means = np.zeros((2 * forests, len(entries)), np.float32)
+    lessons: dict[int, Drawn] = {}
+    judged: dict[int, Records] = {}
+
+    def work(lap: int, _: int) -> None:
+        fold, between = divmod(lap, 2)  # a lap between two folds only adds to the mean
+        first = np.searchsorted(folds, fold) + between * count // (2 * forests)
+        order, state, drawn = np.roll(np.arange(count), -first), laps.start(), []
+        for at, rows in zip(
+            laps.run(order, state), sample_sizes(sizes[order], recipe.tree_rows), strict=True
+        ):
+            if not between and folds[at] != fold:
+                block = laps.block(at, state)
+                drawn.append(draw_block(block, at, rows, layout, objective))
+                if folds[at] == folds[order[-1]]:
+                    judged[at] = block.entries
+        means[lap] = state[:, 0]
+        if not between:
+            lessons[fold] = Drawn.join(drawn)
+
+    over_ranges(work, len(means), 1, executor.threads)
+    entries["mean"] = means.mean(axis=0)
+    blocks = [
+        Stored(executor.keep(_with, block, judged[at]), rows) for at, (block, rows) in enumerate(stored)
     ]
+    return Revisited(blocks, folds, [lessons[fold] for fold in range(forests)])
 
 
-def _recounted(block: Block, usage: np.ndarray) -> Block:
-    entries = block.entries.copy()
-    entries["usage"] = usage
+def _with(block: Block, entries: Records) -> Block:
     return block._replace(entries=entries)
 
 
-def _average_laps(
-    blocks: list[Block], places: list[np.ndarray], entries: Records, objective: Objective, threads: int
-) -> None:
-    """One pass leans on its last rows, enough to put calibration out by 3%. So average passes that end elsewhere."""
-    priors = np.zeros(len(entries))
-    for block, at in zip(blocks[::-1], places[::-1], strict=True):
-        priors[at] = block.entries["variance"]  # a key's first block holds its prior
-    priors[entries["key"] == 0] = 0  # keys that were pruned
-    slots = [at[block.slots] for block, at in zip(blocks, places, strict=True)]
-    means = np.zeros((_LAPS, len(entries)), np.float32)
-    means[0] = entries["mean"]
+class _Laps:
+    """The history pass, in memory. A lap's state is [slots of the table, `_LEARNED`]."""
 
-    def work(start: int, lap: int) -> None:
-        beliefs = np.column_stack([np.zeros(len(priors)), priors])
-        for at in np.roll(np.arange(len(blocks)), lap * len(blocks) // _LAPS):
-            offsets = np.full(len(slots[at]), objective.base)
-            learn(beliefs, slots[at], offsets, *objective.targets(blocks[at].rows), objective.clicks)
-        means[lap] = beliefs[:, 0]
+    def __init__(self, blocks: list[Block], entries: Records, objective: Objective) -> None:
+        self._blocks, self._entries, self._objective = blocks, entries, objective
+        self._places: list[Slots] = [look_up(entries, np.ascontiguousarray(b.entries["key"])) for b in blocks]
+        self._targets = [objective.targets(block.rows) for block in blocks]
+        self._counts = [
+            count_keys(block.slots, *targets, len(block.entries))[:, :2].astype(np.float32)
+            for block, targets in zip(blocks, self._targets, strict=True)
+        ]
+        self._priors = np.zeros(len(entries))
+        for block, places, counts in zip(blocks[::-1], self._places[::-1], self._counts[::-1], strict=True):
+            self._priors[places] = block.entries["variance"]  # a key's first block holds its prior
+            pruned = entries["key"][places] == 0
+            self._priors[places[pruned]], counts[pruned] = 0, 0
 
-    over_ranges(work, _LAPS - 1, 1, threads)
-    entries["mean"] = means.mean(axis=0)
+    def start(self) -> np.ndarray:
+        state = np.zeros((len(self._priors), len(_LEARNED)), np.float32)
+        state[:, 1] = self._priors
+        return state
+
+    def run(self, order: Ints, state: np.ndarray) -> Iterator[int]:
+        """Each block's number, just before the state learns from it."""
+        for at in order.tolist():
+            yield at
+            block, known = self._blocks[at], state.take(self._places[at], axis=0)
+            beliefs: Doubles = known[:, :2].astype(np.float64)
+            offsets = np.full(block.rows.size, self._objective.base)
+            learn(beliefs, block.slots, offsets, *self._targets[at], self._objective.clicks)
+            known[:, :2] = beliefs
+            known[:, 2:] += self._counts[at]
+            state.view("V16").put(self._places[at], known.view("V16"))
+
+    def block(self, at: int, state: np.ndarray) -> Block:
+        entries = self._entries.take(self._places[at])
+        for name, values in zip(_LEARNED, state.take(self._places[at], axis=0).T, strict=True):
+            entries[name] = values
+        entries["usage"] = np.maximum(entries["usage"] - 1, 0)  # a row does not count itself
+        return _with(self._blocks[at], entries)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdtlr.runtime.arrays import Doubles, Flags, Ints, Singles
+from gbdtlr.runtime.arrays import Doubles, Singles
 from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion
 from gbdtlr.trees.forest import Forest
 from gbdtlr.trees.from_lightgbm import from_lightgbm
@@ -18,9 +18,11 @@ _PATIENCE = 3  # checks
 _LEAST_GAIN = 1e-4  # of the loss, for more trees to count as better
 _ONE_AT_A_TIME = threading.Lock()
 _OWN = "gbdtlr sets it itself"
-# With bundled or sparse features, LightGBM 4.7 can corrupt memory when it trains on a subset of a data set.
-_FIXED = dict.fromkeys(("enable_bundle", "is_enable_sparse", "feature_pre_filter", "force_col_wise"), False)
-_FIXED |= {"deterministic": True, "force_row_wise": True}
+_FIXED = {
+    "deterministic": True,
+    "force_row_wise": True,
+    "force_col_wise": False,
+}  # for the same model on any threads
 _REFUSED = {
     **dict.fromkeys(_FIXED, _OWN),
     **dict.fromkeys(("objective", "metric", "boosting", "num_class", "linear_tree", "sigmoid"), _OWN),
@@ -37,8 +39,6 @@ class Sample(NamedTuple):
     label: Doubles
     weight: Doubles
     start: Doubles  # the margins that boosting starts from
-    fold: Ints  # the forest that leaves each row out, or -1
-    judges: Flags  # the rows that may decide when to stop
 
 
 def main_names(params: Mapping[str, Any]) -> dict[str, Any]:
@@ -59,60 +59,50 @@ def main_names(params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def grow(
-    sample: Sample,
+    samples: Callable[[int], tuple[Sample, Sample]],
     params: Mapping[str, Any],
     *,
     categorical: Sequence[int],
     forests: int,
     trees: int,
-    stop_early: bool,
     threads: int,
     tick: Callable[[int], None],
 ) -> list[Forest]:
-    """Forests of up to `trees` trees each. Their leaf values add to `sample.start`."""
+    """Forests of up to `trees` trees each, whose leaf values add to their samples' `start`.
+
+    `samples(forest)` gives the rows to train on, and those (if any) whose loss decides when to stop.
+    """
     import lightgbm
 
-    params = {"verbosity": -1, **params, **_FIXED, "num_threads": threads}
-    judges = [(sample.fold == fold) & sample.judges & stop_early for fold in range(forests)]
+    dense = {"enable_bundle": False, "is_enable_sparse": False, "feature_pre_filter": False}
+    params = {"verbosity": -1, **dense, **params, **_FIXED, "num_threads": max(threads // forests, 1)}
 
-    def data_sets() -> list[tuple[Any, Any]]:
+    def data_set(sample: Sample, reference: Any = None) -> Any:
         weight = None if (sample.weight == 1).all() else sample.weight
-        whole = lightgbm.Dataset(
-            sample.x,
-            sample.label,
-            weight=weight,
-            init_score=sample.start,
-            params=params,
-            categorical_feature=list(categorical),
-        ).construct()
-        return [
-            (_subset(whole, sample.fold != fold), _subset(whole, judges[fold])) for fold in range(forests)
-        ]
+        options = {"params": params, "categorical_feature": list(categorical)}
+        return lightgbm.Dataset(sample.x, sample.label, reference, weight, init_score=sample.start, **options)  # type: ignore[arg-type]
 
-    def booster(fold: int, rows: Any, left_out: Any) -> Any:
-        made = lightgbm.Booster(
-            params | {"seed": params["seed"] + fold, "num_threads": max(threads // forests, 1)}, rows
-        )
-        return made.add_valid(left_out, "fold") if left_out else made
+    def booster(fold: int) -> tuple[Any, float]:
+        rows, judges = samples(fold)
+        made = lightgbm.Booster(params | {"seed": params["seed"] + fold}, data_set(rows))
+        if len(judges.label):
+            made.add_valid(data_set(judges, made.train_set), "fold")
+        return made, float(judges.weight.sum())
 
-    # LightGBM's thread count is global and must not change while a tree grows, so everything is built
-    # first, under a lock. Its log level is set by thread, so a forest stays on the thread that made it.
-    # The threads are new because OpenMP hangs in one that it used before a fork.
+    # LightGBM's thread count is global and must not change while a tree grows, hence the lock. Its log
+    # level is set by thread, so a forest stays on the thread that made it. The threads are new because
+    # OpenMP hangs in one that it used before a fork.
     with _ONE_AT_A_TIME, contextlib.ExitStack() as stack:
         own = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(min(threads, forests))]
         lanes = [own[fold % len(own)] for fold in range(forests)]
         try:
-            pairs = own[0].submit(data_sets).result()
-            boosters = [lanes[fold].submit(booster, fold, *pair).result() for fold, pair in enumerate(pairs)]
-            kept = _boost(boosters, lanes, [float(sample.weight[rows].sum()) for rows in judges], trees, tick)
+            started = [lane.submit(booster, fold) for fold, lane in enumerate(lanes)]
+            boosters, judged = map(list, zip(*(task.result() for task in started), strict=True))
+            kept = _boost(boosters, lanes, judged, trees, tick)
         except lightgbm.basic.LightGBMError as fault:
             reason = quoted(str(fault).partition(" at /")[0], 300)
             raise GbdtlrError(f"LightGBM refused its parameters: {reason}") from None
         return own[0].submit(lambda: [from_lightgbm(made, kept) for made in boosters]).result()
-
-
-def _subset(whole: Any, rows: Flags) -> Any:
-    return whole.subset(np.flatnonzero(rows).tolist()).construct() if rows.any() else None
 
 
 def _boost(
