@@ -24,7 +24,8 @@ from gbdtlr.trees.leaves import LeafTable, compile_forest, find_leaves, leaves
 
 _BATCH_CELLS = 3_000_000  # rows times trees
 _LEAF_PRIOR = 1e-4  # the variance of a leaf's weight about the tree's own value
-_SCALE_PRIOR = 0.005  # the variance of the intercept about 0, and of the margin's weight about 1
+_INTERCEPT_PRIOR = 0.02
+_SCALE_PRIOR = 0.002  # the variance of the margin's weight about 1
 _BLEND, _BLEND_PRIOR = 0.6, 0.2  # the trees' say, and its variance
 _MOST_GAIN = 1.25
 _FIXED, _FREE = 1e-12, 1e8
@@ -82,12 +83,13 @@ def fit_head(
     prior = _FIXED if "leaf-weights" in recipe.without else recipe.C or _LEAF_PRIOR
     priors = np.array([_FREE, _FIXED, _FIXED, prior, _FIXED])
     weight = drawn.weight
-    if not recipe.classic:
+    if not (recipe.classic or recipe.revisit):
         # Later rows count for more: their history is nearer to what the model will be scored with.
         weight = weight * (drawn.block + 0.5) / (drawn.block.max() + 1)
+    if not recipe.classic:
         centre[1:3], priors[:3] = (
             (1, _BLEND if whole.n_trees else 0),
-            (_SCALE_PRIOR, _SCALE_PRIOR, _BLEND_PRIOR),
+            (_INTERCEPT_PRIOR, _SCALE_PRIOR, _BLEND_PRIOR),
         )
     groups, learned = np.array([0, 1, 2, *[3] * count, 4]), np.zeros(len(priors), bool)
     problem = Problem(design, drawn.label, weight, objective.base, objective.loss, centre, groups, learned)
@@ -95,7 +97,7 @@ def fit_head(
         problem, priors, evidence_rounds=0, tolerance=1e-10 if recipe.classic else 1e-6
     )
     intercept, slope, scale = means[:3].tolist()
-    extra = scale * (_averaging_gain(forests, drawn, recipe.start) - 1)
+    extra = scale * (_averaging_gain(forests, drawn, recipe.start) - 1) if recipe.revisit else 0
     intercept -= extra * float(np.average(change, weights=weight)) if extra else 0
     scale += extra
     slope += scale * (recipe.start - 1)
@@ -117,10 +119,11 @@ def fit_head(
 def _averaging_gain(forests: list[Forest], drawn: Drawn, start: float) -> float:
     """How much more the forests' mean can be trusted than the lone forest that each row was fitted with.
 
-    The fit shrinks a forest by its noise, and averaging removes the part on which they disagree.
+    The fit shrinks a forest by its noise, and averaging removes the part on which they disagree. In a
+    log in time order, most of their error is drift, which they share.
     """
     some = drawn.take(slice(None, None, len(drawn.label) // _CHUNK + 1))
-    if len(forests) == 1 or not forests[0].n_trees:
+    if not forests[0].n_trees:
         return 1.0
     sums = [forest.raw_score(leaves(compile_forest(forest), some.x, 1))[:, 0] for forest in forests]
     changes = np.array(sums) + (start - 1) * some.margins

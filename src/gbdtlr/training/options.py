@@ -13,6 +13,7 @@ Progress = Callable[[str, int, int | None], None]  # stage, done, total
 _SMALL_LOG = 400_000  # rows; up to here, accuracy decides every count
 _REVISITED_CELLS = 25_000_000  # rows times columns; such a log is held in memory
 _LEAST_REVISITED = 32  # rows: a block each
+_FEW_EVENTS = 500
 _TREE_ROWS = 250_000
 _LIGHTGBM_NAMES = {
     "leaves": "num_leaves",
@@ -120,7 +121,7 @@ class Recipe:
     C: float | None
 
     @classmethod
-    def of(cls, options: Options, rows: int, columns: int) -> "Recipe":
+    def of(cls, options: Options, rows: int, columns: int, average: float) -> "Recipe":
         classic, small = options.preset == "classic", rows <= _SMALL_LOG
         params: dict[str, Any]
         if classic:
@@ -142,6 +143,9 @@ class Recipe:
         without = frozenset(
             ("crosses", "history", "margin", "folds", "drift") if classic else options.without
         )
+        # Trees gain from rebuilding half of the margin, given enough clicks and a small log.
+        events = rows * (min(average, 1 - average) if options.task == "classification" else 0.5)
+        rebuild = small and events >= _FEW_EVENTS
         return cls(
             classic=classic,
             without=without,
@@ -155,7 +159,7 @@ class Recipe:
             forests=1 if "folds" in without else 4,
             trees=options.trees or (100 if "folds" in without else 600 if small else 100),
             stop_early=not options.trees and "folds" not in without,
-            start=0.0 if "margin" in without else 0.5 if small else 1.0,
+            start=0.0 if "margin" in without else 0.5 if rebuild else 1.0,
             lightgbm=params | {"seed": int(options.seed)},
             C=options.C or (0.05 if classic else None),
         )

@@ -50,7 +50,7 @@ def train(log: Log, options: Options, executor: Executor, progress: Progress = s
     ordered = ingest(shares, reading, options.seed, executor, progress, ordinal=options.preset == "classic")
 
     progress("Choosing crosses", 0, None)
-    recipe = Recipe.of(options, ordered.rows, len(read.schema.columns))
+    recipe = Recipe.of(options, ordered.rows, len(read.schema.columns), ordered.average)
     sample = ordered.sample(executor, recipe.plan_rows)
     objective = _objective(read.schema, ordered, sample.rows, options)
     roles = screen(read, sample.rows, sample.rows.size == ordered.rows, ordered.span)
