@@ -48,6 +48,7 @@ def test_it_finds_the_cross_and_beats_lightgbm(logs, fitted):
     assert found["log_loss"] < 0.98 * log_loss(test.click, peer.predict(test.drop(columns="click")))
     assert found["calibration"] == pytest.approx(1, abs=0.04)
     assert fitted.summary.convergence.converged
+    assert np.diff(fitted.head.forest.leaf_offsets).max() <= 64  # or scoring would walk the trees
 
 
 def test_the_printed_figure_foretells_the_test_figure(logs, fitted):

@@ -24,8 +24,10 @@ ENTRY = np.dtype(
         ("usage", "<f4"),  # rows that had the key, fading at each pruning
     ]
 )
+RAW = np.dtype(f"V{ENTRY.itemsize}")  # NumPy copies records field by field, and these in one go
 MAX_ENTRIES = 3_000_000
 _SLOTS_PER_ENTRY = 1.6
+_MUCH_USED = 30  # rows
 _AHEAD = 16  # look-ups between asking for a cache line and using it
 
 
@@ -106,6 +108,16 @@ def _rehashed(entries: Any, out: Any) -> Any:
     return out
 
 
+@kernel
+def _by_usage(entries: Any, out: Any) -> Any:
+    """As `_rehashed`, with the much used keys first, so that they are found at the first probe."""
+    for much_used in (True, False):
+        for at in range(len(entries)):
+            if (entries[at].key != 0) & ((entries[at].usage >= _MUCH_USED) == much_used):
+                out[find(out, entries[at].key)] = entries[at]
+    return out
+
+
 class Table:
     """The table while it learns. Past `limit` entries, the least used are forgotten."""
 
@@ -116,7 +128,7 @@ class Table:
         codes: Ints | None = None,
         limit: int = MAX_ENTRIES,
     ) -> None:
-        self.entries = np.zeros(1, ENTRY) if entries is None else entries.copy()
+        self.entries = np.zeros(1, ENTRY) if entries is None else entries.view(RAW).copy().view(ENTRY)
         self.codes = (
             np.zeros(len(priors), np.int64) if codes is None else codes.copy()
         )  # given so far, by field
@@ -142,7 +154,7 @@ class Table:
         return self.entries
 
     def _resize(self, entries: Records, room: int) -> None:
-        self.entries = _rehashed(entries, np.zeros(int(_SLOTS_PER_ENTRY * room) + 1, ENTRY))
+        self.entries = _by_usage(entries, np.zeros(int(_SLOTS_PER_ENTRY * room) + 1, ENTRY))
 
     def _prune(self) -> None:
         usage = self.entries["usage"].copy()
@@ -157,7 +169,7 @@ class Table:
         entries["usage"] *= 0.8  # so that an id that is gone gives way to new ones in the end
         self._count = len(entries)
         self.entries.view(np.uint8)[:] = 0
-        _rehashed(entries, self.entries)
+        _by_usage(entries, self.entries)
 
 
 @kernel

@@ -15,15 +15,13 @@ from gbdtlr.features.fields import category_keys
 from gbdtlr.features.history import Past, count_keys, fill_features
 from gbdtlr.features.rows import Rows
 from gbdtlr.features.schema import Schema
-from gbdtlr.features.table import ENTRY, Coded, Table, encode
+from gbdtlr.features.table import ENTRY, RAW, Coded, Table, encode
 from gbdtlr.linear.online import forget, learn
 from gbdtlr.model.parts import History, Layout, Objective, Sketch
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Records, Singles, Slots
 from gbdtlr.runtime.executor import Executor, Task, ahead
 from gbdtlr.training.ingest import Piece, merge
 from gbdtlr.training.sketch import EMPTY, joined, sketch_rows
-
-_RAW = np.dtype(f"V{ENTRY.itemsize}")  # NumPy copies records field by field, and these in one go
 
 
 class Block(NamedTuple):
@@ -110,9 +108,9 @@ class HistoryPass:
         for at, prepared in enumerate(ahead(executor, started)):
             keys, fields, sketch, rows = executor.fetch(_describe, prepared)
             slots = self._table.admit(keys, fields)
-            table = self._table.entries.view(_RAW)
+            table = self._table.entries.view(RAW)
             before = table.take(slots).view(ENTRY)
-            table.put(slots, executor.fetch(_learn, prepared, before, layout, objective).view(_RAW))
+            table.put(slots, executor.fetch(_learn, prepared, before, layout, objective).view(RAW))
             hold = executor.keep if keep else executor.submit
             yield Stored(hold(_block, prepared, before, objective.past(), at >= keys_from), rows)
             self.sketch = joined(self.sketch, sketch, same_log=True)
@@ -141,7 +139,7 @@ def _learn(prepared: _Prepared, before: Records, layout: Layout, objective: Obje
     learn(
         beliefs, coded.slots, np.full(rows.size, objective.base), *objective.targets(rows), objective.clicks
     )
-    after = before.view(_RAW).copy().view(ENTRY)
+    after = before.view(RAW).copy().view(ENTRY)
     after["mean"], after["variance"] = beliefs.T
     for name, count in zip(("seen", "clicks", "usage"), counts.T, strict=True):
         after[name] += count

@@ -128,11 +128,9 @@ class Recipe:
             params = {"num_leaves": 64, "learning_rate": 0.01, "feature_fraction": 0.9}
             params |= {"bagging_fraction": 0.8, "bagging_freq": 5}
         else:
-            # More rows bear longer steps, which keeps the number of trees about the same.
-            params = {
-                "num_leaves": 242,
-                "learning_rate": min(max(rows**0.5 / 3000, 0.08), 0.2),
-            }
+            # More rows bear larger trees and longer steps, until speed matters more. A mask holds 64 leaves.
+            params = {"num_leaves": 64 if small and rows > 50_000 else 32}
+            params |= {"learning_rate": min(max(rows**0.5 / 3000, 0.08), 0.2)}
             params |= {"feature_fraction": 0.7, "feature_fraction_bynode": 0.4, "bagging_freq": 1}
             params |= {"min_data_in_leaf": min(20, max(rows // 40, 2)), "lambda_l2": 20}
             params |= {"max_bin": 63, "bin_construct_sample_cnt": 20_000}

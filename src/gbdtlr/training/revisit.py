@@ -106,7 +106,8 @@ class _Laps:
             block, known = self._blocks[at], state.take(self._places[at], axis=0)
             beliefs: Doubles = known[:, :2].astype(np.float64)
             offsets = np.full(block.rows.size, self._objective.base)
-            learn(beliefs, block.slots, offsets, *self._targets[at], self._objective.clicks)
+            label, weight = self._targets[at]
+            learn(beliefs, block.slots, offsets, label, weight, self._objective.clicks)
             known[:, :2] = beliefs
             known[:, 2:] += self._counts[at]
             state.view("V16").put(self._places[at], known.view("V16"))
