@@ -85,15 +85,20 @@ class Ranking(NamedTuple):
     others: Doubles
 
     @classmethod
-    def of(cls, scores: Doubles, clicks: Doubles, others: Doubles) -> "Ranking":
-        distinct, at = np.unique(scores, return_inverse=True)
-        if len(distinct) > _EXACT_SCORES:
-            logits = np.rint(np.log(distinct / (1 - distinct)) / _LOGIT_STEP) * _LOGIT_STEP
-            distinct, merged = np.unique(1 / (1 + np.exp(-logits)), return_inverse=True)
-            at = merged[at]
-        return cls(
-            distinct, *(np.bincount(at, part, len(distinct)).astype(float) for part in (clicks, others))
-        )
+    def of(cls, scores: Doubles, clicks: Doubles, others: Doubles, *, runs: bool = False) -> "Ranking":
+        """With `runs`, the scores are a few rising runs, which a stable sort merges in one pass."""
+        order = np.argsort(scores, kind="stable" if runs else None)
+        ranking = cls(scores[order], clicks[order], others[order])._merged()
+        if len(ranking.scores) > _EXACT_SCORES:
+            logits = np.rint(np.log(ranking.scores / (1 - ranking.scores)) / _LOGIT_STEP) * _LOGIT_STEP
+            ranking = ranking._replace(scores=1 / (1 + np.exp(-logits)))._merged()
+        return ranking
+
+    def _merged(self) -> "Ranking":
+        firsts = np.flatnonzero(np.diff(self.scores, prepend=-np.inf))
+        if len(firsts) == len(self.scores):
+            return self
+        return Ranking(self.scores[firsts], *(np.add.reduceat(part, firsts) for part in self[1:]))
 
     def auc(self) -> float | None:
         pairs = self.clicks.sum() * self.others.sum()
@@ -174,7 +179,7 @@ class Tally:
 
     def __add__(self, other: "Tally") -> "Tally":
         pairs = zip(self.rankings, other.rankings, strict=True)
-        rankings = [Ranking.of(*map(np.concatenate, zip(*pair, strict=True))) for pair in pairs]
+        rankings = [Ranking.of(*map(np.concatenate, zip(*pair, strict=True)), runs=True) for pair in pairs]
         return Tally(
             self.yardstick,
             self.rows + other.rows,

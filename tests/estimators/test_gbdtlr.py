@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -74,7 +74,7 @@ def test_pickle_and_save_keep_the_scores(data, tmp_path):
 def test_no_column_is_refused(data):
     y = data[1]
     X = pd.DataFrame(data[0] | {"Unnamed: 0": range(500), "leak": y, "empty": None, "constant": 1})
-    assert roc_auc_score(y, GBDTLRClassifier(n_estimators=5).fit(X, y).decision_function(X)) == 1
+    assert (GBDTLRClassifier(n_estimators=5).fit(X, y).predict(X) == y).all()
     assert r2_score(y, GBDTLRRegressor(n_estimators=5).fit(X, y).predict(X)) > 0.95
 
 

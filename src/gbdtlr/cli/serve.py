@@ -23,7 +23,7 @@ def serve(
 ) -> None:
     """Score rows over HTTP, and follow the model file as it is replaced."""
     if not (find_spec("uvicorn") and find_spec("prometheus_client")):
-        raise GbdtlrError("Serving needs the serve extra: pip install 'gbdtlr[serve]'.")
+        raise GbdtlrError("Serving needs the serve extra: pip install '.[serve]' in gbdtlr's checkout.")
     from gbdtlr.serving import server
 
     path = Path(model_path)

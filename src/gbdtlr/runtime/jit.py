@@ -11,6 +11,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime.nrt import rtsys
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -41,7 +42,9 @@ class _Cache(FunctionCache):
         return super()._index_key(sig, codegen), _source_digest(self._py_func.__module__.rpartition(".")[0])
 
     def load_overload(self, sig: object, target_context: object) -> object:
-        found = super().load_overload(sig, target_context)
+        # Numba's own method first imports all that compiling needs, a third of a second that loading does not.
+        rtsys.initialize(target_context)
+        found = self._load_overload(sig, target_context)
         if found is None:
             _announce()
         return found

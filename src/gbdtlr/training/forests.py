@@ -101,6 +101,7 @@ def grow_forests(
     return grow(
         samples,
         recipe.lightgbm | {"objective": objective.loss.value},
+        features=len(layout.features),
         categorical=[] if recipe.classic else np.flatnonzero(layout.features["kind"] == CODE).tolist(),
         forests=recipe.forests,
         trees=recipe.trees,

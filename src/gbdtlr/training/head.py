@@ -1,26 +1,18 @@
-"""The regression on the leaves: fitted in batch on the trees' sample, then online on every other row.
+"""The regression on the leaves: its batch fit, on the trees' sample. `head_pass` learns from the other rows.
 
 A row teaches only the forest that left it out, so leaf weights are learned out of fold.
 """
-
-import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
 from gbdtlr.linear.batch import Convergence, Problem, solve
 from gbdtlr.linear.design import Design
-from gbdtlr.linear.online import forget, learn
-from gbdtlr.model.parts import Head, Layout, Objective, Scored
-from gbdtlr.runtime.arrays import Doubles, Flags, Ints, Singles, Slots
-from gbdtlr.runtime.executor import Executor, Task, ahead
+from gbdtlr.model.parts import Head, Objective
+from gbdtlr.runtime.arrays import Flags, Ints, Singles
 from gbdtlr.training.forests import Drawn
-from gbdtlr.training.history import Block
 from gbdtlr.training.options import Recipe
 from gbdtlr.trees.forest import Forest, offsets
-from gbdtlr.trees.leaves import LeafTable, compile_forest, find_leaves, leaves
+from gbdtlr.trees.leaves import compile_forest, leaves
 
 _BATCH_CELLS = 3_000_000  # rows times trees
 _LEAF_PRIOR = 1e-4  # the variance of a leaf's weight about the tree's own value
@@ -29,23 +21,7 @@ _SCALE_PRIOR = 0.002  # the variance of the margin's weight about 1
 _BLEND, _BLEND_PRIOR = 0.6, 0.2  # the trees' say, and its variance
 _MOST_GAIN = 1.25
 _FIXED, _FREE = 1e-12, 1e8
-_CHUNK = 2048  # rows whose features stay in cache until the trees have read them
-
-
-class Lesson(NamedTuple):
-    """What the head is to do with one block."""
-
-    block: Task[Block]
-    forest: int  # whose weights learn
-    skipped: Ints  # rows that were in the batch fit
-    judges: Sequence[int]  # the forests that score the block before it is learned from, if any
-
-
-class _Leaves(NamedTuple):
-    slots: Slots  # [rows, trees]: leaves, numbered across all the forests
-    margins: Doubles
-    label: Doubles
-    weight: Doubles
+_COMPARED_ROWS = 2048  # on which the forests are set against each other
 
 
 def batch_rows(drawn: Drawn, forests: list[Forest], held_from: int, recipe: Recipe) -> Flags:
@@ -122,106 +98,9 @@ def _averaging_gain(forests: list[Forest], drawn: Drawn, start: float) -> float:
     The fit shrinks a forest by its noise, and averaging removes the part on which they disagree. In a
     log in time order, most of their error is drift, which they share.
     """
-    some = drawn.take(slice(None, None, len(drawn.label) // _CHUNK + 1))
+    some = drawn.take(slice(None, None, len(drawn.label) // _COMPARED_ROWS + 1))
     if not forests[0].n_trees:
         return 1.0
     sums = [forest.raw_score(leaves(compile_forest(forest), some.x, 1))[:, 0] for forest in forests]
     changes = np.array(sums) + (start - 1) * some.margins
     return float(min(np.var(changes, axis=1).mean() / (np.var(np.mean(changes, axis=0)) + 1e-12), _MOST_GAIN))
-
-
-class HeadPass:
-    """Learns leaf weights online from blocks, in turn. Their leaves are found in parallel."""
-
-    def __init__(self, head: Head, layout: Layout, objective: Objective, executor: Executor) -> None:
-        self._head, self._layout, self._objective, self._executor = head, layout, objective, executor
-        self._beliefs = np.column_stack([head.means, head.variances])
-
-    def run(self, lessons: Iterable[Lesson]) -> Iterator[Scored | None]:
-        """For each lesson, its block's scores if it has judges."""
-        executor, head, layout, objective = self._executor, self._head, self._layout, self._objective
-        tables = [executor.submit(_compiled, head.forest, *pair) for pair in pairwise(head.bounds.tolist())]
-        terms = objective.base + head.intercept, head.slope, head.start
-
-        def start(lesson: Lesson) -> tuple[Lesson, dict[int, Task[_Leaves]]]:
-            needed = dict.fromkeys([lesson.forest, *lesson.judges])
-            return lesson, {
-                at: executor.submit(_find, lesson.block, lesson.skipped, tables[at], layout, objective)
-                for at in needed
-            }
-
-        for lesson, found in ahead(executor, map(start, lessons)):
-            judges = [found[at] for at in lesson.judges]
-            scored = (
-                executor.fetch(
-                    _judge, lesson.block, self._beliefs, head.forest.leaf_values, terms, objective, *judges
-                )
-                if judges
-                else None
-            )
-            self._beliefs = executor.fetch(
-                _learn, found[lesson.forest], self._beliefs, terms, objective.clicks, head.prior, layout.drift
-            )
-            yield scored
-
-    def head(self) -> Head:
-        return dataclasses.replace(
-            self._head, means=self._beliefs[:, 0].copy(), variances=self._beliefs[:, 1].copy()
-        )
-
-
-def _compiled(forest: Forest, first: int, stop: int) -> tuple[LeafTable, Slots]:
-    return compile_forest(forest.between(first, stop)), forest.leaf_offsets[first:stop].astype(np.uint32)
-
-
-def _find(
-    block: Block, skipped: Ints, compiled: tuple[LeafTable, Slots], layout: Layout, objective: Objective
-) -> _Leaves:
-    table, firsts = compiled
-    chosen = np.delete(np.arange(block.rows.size), skipped)
-    slots, margins = np.empty((len(chosen), len(firsts)), np.uint32), np.empty(len(chosen))
-    for start in range(0, len(chosen), _CHUNK):
-        part = slice(start, start + _CHUNK)
-        x, margins[part] = block.features(layout, chosen[part])
-        find_leaves(table, x, slots[part])
-        slots[part] += firsts
-    label, weight = objective.targets(block.rows)
-    return _Leaves(slots, margins, label[chosen], weight[chosen])
-
-
-def _judge(
-    block: Block,
-    beliefs: Doubles,
-    values: Doubles,
-    terms: tuple[float, float, float],
-    objective: Objective,
-    *found: _Leaves,
-) -> Scored:
-    (intercept, slope, start), margins = terms, found[0].margins
-    designs = [Design(np.zeros((len(margins), 0)), part.slots, len(values)) for part in found]
-    ours, trees = (
-        np.mean([design.times(weights) for design in designs], axis=0)
-        for weights in (beliefs[:, 0].copy(), values.copy())
-    )
-    logits = [
-        intercept + slope * margins + ours,
-        objective.base + margins,
-        objective.base + start * margins + trees,
-    ]
-    return Scored(
-        block.rows, objective.predictions(np.column_stack(logits)), block.unseen(block.rows.keys.shape[1])
-    )
-
-
-def _learn(
-    found: _Leaves,
-    beliefs: Doubles,
-    terms: tuple[float, float, float],
-    clicks: bool,
-    prior: float,
-    drift: float,
-) -> Doubles:
-    beliefs = beliefs.copy()
-    forget(beliefs, prior, drift * len(found.label))
-    learn(beliefs, found.slots, terms[0] + terms[1] * found.margins, found.label, found.weight, clicks)
-    return beliefs

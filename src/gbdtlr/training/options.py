@@ -109,6 +109,7 @@ class Recipe:
     classic: bool
     without: frozenset[str]
     plan_rows: int  # sampled to choose crosses and penalties
+    rounds: int  # of learning the penalties
     crosses: int  # at most
     least_gain: float  # of a cross, as a share of the loss
     revisit: bool  # a small log with no order in time is gone over again
@@ -147,7 +148,8 @@ class Recipe:
         return cls(
             classic=classic,
             without=without,
-            plan_rows=min(250_000 if small else 120_000, 6_000_000 // columns),
+            plan_rows=min(250_000, 6_000_000 // columns),
+            rounds=6 if small else 4,
             crosses=0 if "crosses" in without else 32 if small else 24,
             least_gain=2e-5 if small else 2e-4,
             revisit=_LEAST_REVISITED <= rows <= _REVISITED_CELLS // columns

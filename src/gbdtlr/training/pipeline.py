@@ -18,7 +18,8 @@ from gbdtlr.runtime.executor import Executor
 from gbdtlr.runtime.losses import Loss
 from gbdtlr.training.columns import first_roles, infer_roles, screen
 from gbdtlr.training.forests import Drawn, assign_folds, draw, grow_forests, survey
-from gbdtlr.training.head import HeadPass, Lesson, batch_rows, fit_head
+from gbdtlr.training.head import batch_rows, fit_head
+from gbdtlr.training.head_pass import HeadPass, Lesson
 from gbdtlr.training.history import HistoryPass, Narrowing, Stored
 from gbdtlr.training.ingest import Ordered, ingest
 from gbdtlr.training.options import Options, Progress, Recipe, silent
@@ -129,7 +130,7 @@ def _stack(
         forests, batch, owner[batch.block], support, objective, recipe, executor.threads
     )
     lessons = [
-        Lesson(block, int(owner[at]), skipped, [int(owner[at])] * (at >= held_from))
+        Lesson(block, int(owner[at]), skipped, range(owner[at], owner[at] + 1) if at >= held_from else None)
         for at, (block, rows) in enumerate(stored)
         if len(skipped := batch.row[batch.block == at]) < rows
     ]

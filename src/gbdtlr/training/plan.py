@@ -18,17 +18,18 @@ from gbdtlr.linear.design import Design
 from gbdtlr.linear.online import replay
 from gbdtlr.model.parts import Layout, Objective
 from gbdtlr.runtime.arrays import Doubles, Ints, Records, Singles
+from gbdtlr.runtime.threads import over_ranges
 from gbdtlr.training.options import Recipe
 
 _COARSE, _FINE = 8, 32  # bins: the first are crossed, and the two together smooth a number's effect
 _MANY_BINNINGS = 80
 _TELLING = 8.0  # a strength that a number with no effect seldom reaches
+_MOST_HISTORIES = 80  # fields whose history the trees see
 _MOST_ATOMS = 48
 _FEW_VALUES = 8  # the trees need no history for a field this small
 _NATIVE_VALUES = 32  # the trees split a category this small by its values
 _FIRST_PRIOR = 0.05
 _INTERCEPT_PRIOR = 0.1
-_ROUNDS = 6
 _BLOCKS = 32
 _SEARCH_WORK = 80_000_000  # pairs times rows
 _DRIFTS = (0.01, 0.1, 0.4, 1.5)  # the certainty lost over the whole log
@@ -61,9 +62,16 @@ class _Trial:
         rows = self.coded.slots, self.objective.base, self.label, self.weight, self.objective.clicks
         return replay(self.priors[self.coded.fields], drift, self.edges, *rows)
 
-    def loss(self, drift: float) -> float:
-        late = slice(len(self.label) // 4, None)
-        return float(np.sum((self.weight * self.objective.loss.losses(self.label, self.replay(drift)))[late]))
+    def best_drift(self, threads: int) -> float:
+        losses, late = np.zeros(len(_DRIFTS)), slice(len(self.label) // 4, None)
+
+        def work(at: int, _: int) -> None:
+            losses[at] = (self.weight * self.objective.loss.losses(self.label, self.replay(_DRIFTS[at])))[
+                late
+            ].sum()
+
+        over_ranges(work, len(_DRIFTS), 1, threads)
+        return _DRIFTS[losses.argmin()]
 
 
 def plan(schema: Schema, objective: Objective, sample: Rows, rows: int, recipe: Recipe, threads: int) -> Plan:
@@ -104,8 +112,8 @@ def plan(schema: Schema, objective: Objective, sample: Rows, rows: int, recipe: 
             cross._replace(atoms=tuple(chosen[atom] for atom in cross.atoms)) for cross in search.found
         ]
         trial = fit(binnings, crosses, trial)
-    drift = min(_DRIFTS, key=trial.loss) if schema.time and "drift" not in recipe.without else _DRIFTS[0]
-    features = _features(schema, trial.atoms, np.bincount(trial.coded.fields), recipe)
+    drift = trial.best_drift(threads) if schema.time and "drift" not in recipe.without else _DRIFTS[0]
+    features = _features(schema, trial, recipe)
     layout = Layout(binnings, make_fields(trial.atoms, trial.priors), features, drift / rows)
     return Plan(layout, objective, [cross.gain for cross in crosses])
 
@@ -126,7 +134,7 @@ def _fit(
     learned = (np.arange(len(priors)) > 0) & ("evidence" not in recipe.without) & (recipe.C is None)
     groups, centre = coded.fields.astype(np.int64), np.zeros(design.width)
     problem = Problem(design, label, weight, objective.base, objective.loss, centre, groups, learned)
-    solution = solve(problem, priors, evidence_rounds=_ROUNDS if learned.any() else 1, tolerance=None)
+    solution = solve(problem, priors, evidence_rounds=recipe.rounds if learned.any() else 1, tolerance=None)
     strength = np.bincount(
         groups, np.square(solution.means) * (1 / solution.variances - 1 / solution.priors[groups])
     )
@@ -173,7 +181,8 @@ def _binnings(schema: Schema, sample: Rows, numbers: Iterable[int]) -> tuple[Rec
     return np.array(binnings, BINNING), columns
 
 
-def _features(schema: Schema, atoms: list[Atoms], sizes: Ints, recipe: Recipe) -> Records:
+def _features(schema: Schema, trial: _Trial, recipe: Recipe) -> Records:
+    atoms, sizes = trial.atoms, np.bincount(trial.coded.fields)
     features = [(NUMBER, number) for number in range(len(schema.numbers))]
     if "margin" not in recipe.without:
         features.append((MARGIN, 0))
@@ -182,6 +191,7 @@ def _features(schema: Schema, atoms: list[Atoms], sizes: Ints, recipe: Recipe) -
         wide = [
             f for f in range(len(atoms)) if sizes[f] > _FEW_VALUES and (f in categories or len(atoms[f]) > 1)
         ]
+        wide = sorted(sorted(wide, key=lambda field: -trial.strength[field])[:_MOST_HISTORIES])
         features += [(kind, field) for kind in (RATE, SHARE) for field in wide]
     for field, column in categories.items():
         if not column.number and (recipe.classic or sizes[field] <= _NATIVE_VALUES):

@@ -1,6 +1,7 @@
 """Learning from a new log with the trees frozen: training's two online passes, carried on."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,10 +12,11 @@ from gbdtlr.features.rows import Reading
 from gbdtlr.metrics import Evaluation, Tally
 from gbdtlr.model.logs import restored, tally, total
 from gbdtlr.model.model import Fitted
+from gbdtlr.model.parts import Scored
 from gbdtlr.runtime.arrays import Ints
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.runtime.executor import Executor
-from gbdtlr.training.head import HeadPass, Lesson
+from gbdtlr.runtime.executor import Executor, Task, results
+from gbdtlr.training.head_pass import HeadPass, Lesson
 from gbdtlr.training.history import HistoryPass, Narrowing
 from gbdtlr.training.ingest import ingest
 from gbdtlr.training.names import joined_names
@@ -40,6 +42,16 @@ class Updated(NamedTuple):
         }
 
 
+@dataclasses.dataclass(frozen=True)
+class _Measured:
+    new: Tally
+    old: Tally
+    unseen: Ints  # to the old model
+
+    def __add__(self, other: "_Measured") -> "_Measured":
+        return _Measured(self.new + other.new, self.old + other.old, self.unseen + other.unseen)
+
+
 def update(
     model: Fitted, log: Log, executor: Executor, *, force: bool = False, progress: Progress = silent
 ) -> Updated:
@@ -58,22 +70,16 @@ def update(
     forests, none = range(model.head.forests), np.zeros(0, np.int64)
     lessons = (Lesson(stored.block, at % len(forests), none, forests) for at, stored in enumerate(blocks))
 
-    yardstick = objective.yardstick()
-    new: list[Tally] = []
-    old: list[Tally] = []
-    unseen = np.zeros(len(schema.categories), np.int64)
-    for done, scored in enumerate(filter(None, head_pass.run(lessons)), 1):
-        rows = restored(scored.rows, objective.negatives_kept)
-        before = model.score(rows, executor.threads)
-        unseen += before.unseen
-        new = [total([*new, tally(yardstick, scored._replace(rows=rows))])]
-        old = [total([*old, tally(yardstick, before)])]
-        progress("Learning", done, len(edges) - 1)
+    def measured() -> Iterator[Task[_Measured]]:
+        for done, scored in enumerate(filter(None, head_pass.run(lessons)), 1):
+            progress("Learning", done, len(edges) - 1)
+            yield executor.submit(_measure, model, scored)
 
+    found = total(results(executor, measured()))
     fault = (
         _repeat(repeated_share(model.sketch, history_pass.sketch))
-        or _jump(model, old[0])
-        or _unseen(model, unseen, ordered.rows)
+        or _jump(model, found.old)
+        or _unseen(model, found.unseen, ordered.rows)
     )
     if fault and not force:
         raise GbdtlrError(f"{fault} Nothing was changed. If the log is right, pass --force.")
@@ -88,9 +94,15 @@ def update(
         dataclasses.replace(
             model, history=history_pass.history(), head=head_pass.head(), sketch=sketch, summary=summary
         ),
-        new[0].evaluation("the new rows, each scored before it was learned from"),
-        old[0].evaluation("the new rows, scored by the old model"),
+        found.new.evaluation("the new rows, each scored before it was learned from"),
+        found.old.evaluation("the new rows, scored by the old model"),
     )
+
+
+def _measure(old: Fitted, scored: Scored) -> _Measured:
+    rows, yardstick = restored(scored.rows, old.objective.negatives_kept), old.objective.yardstick()
+    before = old.score(rows, threads=1)
+    return _Measured(tally(yardstick, scored._replace(rows=rows)), tally(yardstick, before), before.unseen)
 
 
 def _repeat(share: float) -> str | None:

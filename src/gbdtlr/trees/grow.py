@@ -14,17 +14,13 @@ from gbdtlr.trees.forest import Forest
 from gbdtlr.trees.from_lightgbm import from_lightgbm
 
 _CHECK_EVERY = 5
-_PATIENCE = 3  # checks
+_PATIENCE = 1.19  # trees times the learning rate, without a gain
 _LEAST_GAIN = 1e-4  # of the loss, for more trees to count as better
 _ONE_AT_A_TIME = threading.Lock()
 _OWN = "gbdtlr sets it itself"
-_FIXED = {
-    "deterministic": True,
-    "force_row_wise": True,
-    "force_col_wise": False,
-}  # for the same model on any threads
+_WIDE = 200  # features; past this, a row's histograms outgrow the cache
 _REFUSED = {
-    **dict.fromkeys(_FIXED, _OWN),
+    **dict.fromkeys(("deterministic", "force_row_wise", "force_col_wise"), _OWN),
     **dict.fromkeys(("objective", "metric", "boosting", "num_class", "linear_tree", "sigmoid"), _OWN),
     **dict.fromkeys(("categorical_feature", "early_stopping_round", "boost_from_average"), _OWN),
     **dict.fromkeys(("is_unbalance", "scale_pos_weight"), "it would bend the probabilities; see --weight"),
@@ -62,6 +58,7 @@ def grow(
     samples: Callable[[int], tuple[Sample, Sample]],
     params: Mapping[str, Any],
     *,
+    features: int,
     categorical: Sequence[int],
     forests: int,
     trees: int,
@@ -75,7 +72,9 @@ def grow(
     import lightgbm
 
     dense = {"enable_bundle": False, "is_enable_sparse": False, "feature_pre_filter": False}
-    params = {"verbosity": -1, **dense, **params, **_FIXED, "num_threads": max(threads // forests, 1)}
+    params = {"verbosity": -1, **dense, **params, "num_threads": max(threads // forests, 1)}
+    # Left to itself LightGBM times both ways of building histograms, and the model would depend on the winner.
+    params |= {"deterministic": True, "force_col_wise" if features > _WIDE else "force_row_wise": True}
 
     def data_set(sample: Sample, reference: Any = None) -> Any:
         weight = None if (sample.weight == 1).all() else sample.weight
@@ -98,7 +97,7 @@ def grow(
         try:
             started = [lane.submit(booster, fold) for fold, lane in enumerate(lanes)]
             boosters, judged = map(list, zip(*(task.result() for task in started), strict=True))
-            kept = _boost(boosters, lanes, judged, trees, tick)
+            kept = _boost(boosters, lanes, judged, trees, _PATIENCE / float(params["learning_rate"]), tick)
         except lightgbm.basic.LightGBMError as fault:
             reason = quoted(str(fault).partition(" at /")[0], 300)
             raise GbdtlrError(f"LightGBM refused its parameters: {reason}") from None
@@ -110,6 +109,7 @@ def _boost(
     lanes: list[ThreadPoolExecutor],
     judged: list[float],
     trees: int,
+    patience: float,
     tick: Callable[[int], None],
 ) -> int:
     """Add trees until the loss on the folds left out stops falling. Returns how many to keep."""
@@ -127,6 +127,6 @@ def _boost(
         tick(grown + rounds)
         if not any(judged) or loss < best * (1 - _LEAST_GAIN):
             best, kept = loss, grown + rounds
-        elif grown + rounds - kept >= _PATIENCE * _CHECK_EVERY:
+        elif grown + rounds - kept >= patience:
             break
     return kept
