@@ -142,4 +142,4 @@ def test_a_missing_extra_is_named():
     program = "import sys; sys.modules['uvicorn'] = None; from gbdtlr.cli import main; main()"
     done = python("-c", program, "serve", "model")
     assert done.returncode == 1
-    assert "pip install 'gbdtlr[serve]'" in done.stderr
+    assert "pip install '.[serve]'" in done.stderr

@@ -59,7 +59,7 @@ def fit_head(
     prior = _FIXED if "leaf-weights" in recipe.without else recipe.C or _LEAF_PRIOR
     priors = np.array([_FREE, _FIXED, _FIXED, prior, _FIXED])
     weight = drawn.weight
-    if not (recipe.classic or recipe.revisit):
+    if not recipe.classic and not recipe.revisit:
         # Later rows count for more: their history is nearer to what the model will be scored with.
         weight = weight * (drawn.block + 0.5) / (drawn.block.max() + 1)
     if not recipe.classic:

@@ -1,10 +1,12 @@
 """Going over a small log again, where its rows have no order in time and so any order will do.
 
-In the history pass a row has on average half the log before it, while a row to be scored has all of
-it. So the pass is repeated in *laps* that start at different blocks. Each forest trains on the lap that
-begins with its own fold, and is judged on the lap that ends with it. Counts of rows hold no labels, so
-they take in all the other rows. The weights that are saved are the laps' mean: one pass leans on its
-last rows, enough to put calibration out by 3%.
+The history pass is repeated in *laps* that start at different blocks. Each forest gets a lap of its own,
+so that their errors differ. It must also be judged on that lap: on another, two rows could each be in
+the other's history, and the chance likeness of their labels would pass for skill.
+
+Counts of rows hold no labels, so they take in all the other rows, as they will for a row to be scored.
+The weights that are saved are the laps' mean: one pass leans on its last rows, enough to put
+calibration out by 3%.
 """
 
 from collections.abc import Iterator
@@ -23,11 +25,14 @@ from gbdtlr.training.forests import Drawn, draw_block, sample_sizes
 from gbdtlr.training.history import Block, Stored
 from gbdtlr.training.options import Recipe
 
+# For the lap that starts at each fold, the fold that its forest leaves out. One that comes early leaves
+# the forest rows with more history, but the last fold gives the printed figures, and so it comes last.
+_LEFT_OUT = (3, 2, 0, 1)
 _LEARNED = ("mean", "variance", "seen", "clicks")
 
 
 class Revisited(NamedTuple):
-    blocks: list[Stored]  # each as the last fold of a lap
+    blocks: list[Stored]  # each as it stood in the lap of the forest that leaves it out
     folds: Ints  # [blocks]
     lessons: list[Drawn]  # [forests]: the rows that each trains on
 
@@ -42,7 +47,7 @@ def revisit(
 ) -> Revisited:
     """The weights in `entries` are replaced."""
     laps = _Laps([block.result() for block, _ in stored], entries, objective)
-    count, forests = len(stored), recipe.forests
+    count, forests = len(stored), len(_LEFT_OUT)
     folds = np.arange(count) * forests // count
     sizes = np.array([rows for _, rows in stored])
     means = np.zeros((2 * forests, len(entries)), np.float32)
@@ -50,17 +55,19 @@ def revisit(
     judged: dict[int, Records] = {}
 
     def work(lap: int, _: int) -> None:
-        fold, between = divmod(lap, 2)  # a lap between two folds only adds to the mean
-        first = np.searchsorted(folds, fold) + between * count // (2 * forests)
+        start, between = divmod(lap, 2)  # a lap that starts between two folds only adds to the mean
+        fold, first = _LEFT_OUT[start], np.searchsorted(folds, start) + between * count // (2 * forests)
         order, state, drawn = np.roll(np.arange(count), -first), laps.start(), []
         for at, rows in zip(
             laps.run(order, state), sample_sizes(sizes[order], recipe.tree_rows), strict=True
         ):
-            if not between and folds[at] != fold:
-                block = laps.block(at, state)
+            if between:
+                continue
+            block = laps.block(at, state)
+            if folds[at] == fold:
+                judged[at] = block.entries
+            else:
                 drawn.append(draw_block(block, at, rows, layout, objective))
-                if folds[at] == folds[order[-1]]:
-                    judged[at] = block.entries
         means[lap] = state[:, 0]
         if not between:
             lessons[fold] = Drawn.join(drawn)
