@@ -52,6 +52,13 @@ def test_rows_are_scored_before_they_are_learned_from(days, old, tmp_path):
     assert found["progressive"]["ne"] == pytest.approx(found["old"]["ne"], abs=0.015)
     assert gbdtlr.load(tmp_path / "new").evaluate(days[5])["ne"] < found["progressive"]["ne"] - 0.005
     assert "progressive" in CliRunner().invoke(app, command).stdout
+    assert "also an input" in str(CliRunner().invoke(app, [*command[:-1], command[1]]).exception)
+
+
+def test_a_weighted_model_needs_weights_to_update(click_table):
+    model = gbdtlr.train(click_table() | {"w": [2] * 500}, "click", weight="w")
+    with pytest.raises(gbdtlr.GbdtlrError, match="'w'"):
+        model.update(click_table(seed=1))
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def update(
 
     model = file.load(model_path)
     log = open_for(model.schema, logs, ReadOptions(encoding, separator, header, skip_rows, decimal))
-    check_output(output, log.paths)  # it may be the old model, which is replaced only by a whole new one
+    check_output(output, [model_path, *log.paths])
     with LocalExecutor(threads) as executor, terminal.progress() as progress:
         updated = updating.update(model, log, executor, force=force, progress=progress)
     file.save(updated.model, output)

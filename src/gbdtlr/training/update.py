@@ -57,8 +57,8 @@ def update(
 ) -> Updated:
     """A new model; the old one is not touched. The log must be down-sampled as the training log was."""
     schema, objective, layout = model.schema, model.objective, model.layout
-    if schema.time:
-        log.require(schema.time)
+    for name in filter(None, (schema.time, schema.weight)):  # rows must be ordered and weighed as in training
+        log.require(name)
     reading = Reading.of(log, schema, labelled=True, optional=[schema.time, schema.weight])
     ordered = ingest(log.shares(), reading, model.summary.updates, executor, progress)
     edges = ordered.edges(ordered.sample(executor, _SAMPLE_ROWS))
