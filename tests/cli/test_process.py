@@ -58,7 +58,9 @@ def test_a_signal_during_a_write_leaves_the_old_output(small_model_path, small_l
 def test_a_full_disk_leaves_the_old_model(small_model_path, click_table, csv_text, write):
     model, log = write(small_model_path.read_bytes(), "out/m"), write(csv_text(click_table(seed=1)))
     limit = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))\n"
-    run = python(limit + MAIN, "update", model, log, "-o", model, env={"PYTHONDONTWRITEBYTECODE": "1"})
+    run = python(
+        limit + MAIN, "update", small_model_path, log, "-o", model, env={"PYTHONDONTWRITEBYTECODE": "1"}
+    )
     assert run.returncode == 1 and run.stderr.splitlines()[-1].startswith("Error: Cannot write")
     assert model.read_bytes() == small_model_path.read_bytes() and list(model.parent.iterdir()) == [model]
 

@@ -15,6 +15,7 @@ from numba.core.runtime.nrt import rtsys
 
 P = ParamSpec("P")
 R = TypeVar("R")
+_CONSTANTS = ("data/request.py", "runtime/losses.py")  # they hold no kernel, but values that kernels freeze
 _COMPILED = re.compile(rb"numba|@kernel|@inline|@scanner")
 
 
@@ -27,7 +28,8 @@ def _source_digest(package: str) -> str:
         ("runtime", "features", "trees", "linear", own) if own in ("model", "training") else ("runtime", own)
     )
     sources = (path.read_bytes() for folder in folders for path in sorted((root / folder).glob("*.py")))
-    return hashlib.sha256(b"".join(filter(_COMPILED.search, sources))).hexdigest()
+    constants = [(root / name).read_bytes() for name in _CONSTANTS]
+    return hashlib.sha256(b"".join([*filter(_COMPILED.search, sources), *constants])).hexdigest()
 
 
 @functools.cache

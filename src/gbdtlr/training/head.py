@@ -8,7 +8,7 @@ import numpy as np
 from gbdtlr.linear.batch import Convergence, Problem, solve
 from gbdtlr.linear.design import Design
 from gbdtlr.model.parts import Head, Objective
-from gbdtlr.runtime.arrays import Flags, Ints, Singles
+from gbdtlr.runtime.arrays import Flags, Ints, Singles, Slots
 from gbdtlr.training.forests import Drawn
 from gbdtlr.training.options import Recipe
 from gbdtlr.trees.forest import Forest, offsets
@@ -41,18 +41,11 @@ def fit_head(
 ) -> tuple[Head, Convergence]:
     """`fold` is each drawn row's forest. Leaf weights are shrunk toward the trees' own values, rescaled."""
     whole, rows = Forest.concatenate(forests), len(drawn.label)
-    bounds, count = offsets([forest.n_trees for forest in forests]), len(whole.leaf_values)
-    # Three dense columns come first, and a last column that is held at zero pads the smaller forests.
-    slots = np.full((rows, np.diff(bounds).max()), 3 + count, np.uint32)
-    for at, forest in enumerate(forests):
-        own = np.flatnonzero(fold == at)
-        found = leaves(compile_forest(forest), drawn.x[own], threads)
-        slots[own, : forest.n_trees] = found + (3 + whole.leaf_offsets[bounds[at] : bounds[at + 1]]).astype(
-            np.uint32
-        )
+    count = len(whole.leaf_values)
+    slots = _own_leaves(forests, drawn.x, fold, threads)
     values = np.concatenate([np.zeros(3), whole.leaf_values, [0]])
     trees = Design(np.zeros((rows, 0)), slots, len(values), threads).times(values)
-    # The third is what the trees would change of the linear layer's answer, so its weight blends the two.
+    # The third dense column is what the trees would change of the linear layer's answer, so its weight blends the two.
     change = trees + (recipe.start - 1) * drawn.margins
     design = Design(np.column_stack([np.ones(rows), drawn.margins, change]), slots, len(values), threads)
     centre = np.zeros(len(values))
@@ -78,18 +71,23 @@ def fit_head(
     scale += extra
     slope += scale * (recipe.start - 1)
     weights = means[3:-1] + scale * whole.leaf_values
-    head = Head(
-        whole,
-        bounds,
-        weights,
-        variances[3:-1],
-        support,
-        prior,
-        intercept,
-        slope,
-        recipe.start,
-    )
-    return head, convergence
+    bounds = offsets([forest.n_trees for forest in forests])
+    return Head(
+        whole, bounds, weights, variances[3:-1], support, prior, intercept, slope, recipe.start
+    ), convergence
+
+
+def _own_leaves(forests: list[Forest], x: Singles, fold: Ints, threads: int) -> Slots:
+    """[rows, trees]: each row's leaves in its own forest, as columns of the regression.
+
+    Three dense columns come first, and a last column that is held at zero pads the smaller forests.
+    """
+    firsts = 3 + offsets([len(forest.leaf_values) for forest in forests])
+    slots = np.full((len(x), max(forest.n_trees for forest in forests)), firsts[-1], np.uint32)
+    for at, forest in enumerate(forests):
+        own, columns = np.flatnonzero(fold == at), (firsts[at] + forest.leaf_offsets[:-1]).astype(np.uint32)
+        slots[own, : forest.n_trees] = leaves(compile_forest(forest), x[own], threads) + columns
+    return slots
 
 
 def _averaging_gain(forests: list[Forest], drawn: Drawn, start: float) -> float:
