@@ -99,7 +99,7 @@ class Options:
         object.__setattr__(self, "lightgbm", main_names(self.lightgbm))
 
 
-STAGES = ("crosses", "history", "revisit", "margin", "folds", "evidence", "drift", "leaf-weights")
+STAGES = ("crosses", "history", "revisit", "margin", "folds", "evidence", "leaf-weights")
 
 
 @dataclass(frozen=True)
@@ -139,9 +139,7 @@ class Recipe:
         params |= {name: value for name, value in chosen.items() if value is not None} | dict(
             options.lightgbm
         )
-        without = frozenset(
-            ("crosses", "history", "margin", "folds", "drift") if classic else options.without
-        )
+        without = frozenset(("crosses", "history", "margin", "folds") if classic else options.without)
         # Trees gain from rebuilding half of the margin, given enough clicks and a small log.
         events = rows * (min(average, 1 - average) if options.task == "classification" else 0.5)
         rebuild = small and events >= _FEW_EVENTS

@@ -18,7 +18,6 @@ from gbdtlr.linear.design import Design
 from gbdtlr.linear.online import replay
 from gbdtlr.model.parts import Layout, Objective
 from gbdtlr.runtime.arrays import Doubles, Ints, Records, Singles
-from gbdtlr.runtime.threads import over_ranges
 from gbdtlr.training.options import Recipe
 
 _COARSE, _FINE = 8, 32  # bins: the first are crossed, and the two together smooth a number's effect
@@ -32,7 +31,7 @@ _FIRST_PRIOR = 0.05
 _INTERCEPT_PRIOR = 0.1
 _BLOCKS = 32
 _SEARCH_WORK = 80_000_000  # pairs times rows
-_DRIFTS = (0.01, 0.1, 0.4, 1.5)  # the certainty lost over the whole log
+_DRIFT = 0.01  # the certainty lost over the whole log, so that months of updates still learn
 
 
 class Plan(NamedTuple):
@@ -57,21 +56,10 @@ class _Trial:
     def edges(self) -> Ints:
         return np.arange(_BLOCKS + 1) * len(self.label) // _BLOCKS
 
-    def replay(self, drift: float) -> Doubles:
+    def replay(self) -> Doubles:
         """Each row's log odds, from the blocks before its own."""
         rows = self.coded.slots, self.objective.base, self.label, self.weight, self.objective.clicks
-        return replay(self.priors[self.coded.fields], drift, self.edges, *rows)
-
-    def best_drift(self, threads: int) -> float:
-        losses, late = np.zeros(len(_DRIFTS)), slice(len(self.label) // 4, None)
-
-        def work(at: int, _: int) -> None:
-            losses[at] = (self.weight * self.objective.loss.losses(self.label, self.replay(_DRIFTS[at])))[
-                late
-            ].sum()
-
-        over_ranges(work, len(_DRIFTS), 1, threads)
-        return _DRIFTS[losses.argmin()]
+        return replay(self.priors[self.coded.fields], _DRIFT, self.edges, *rows)
 
 
 def plan(schema: Schema, objective: Objective, sample: Rows, rows: int, recipe: Recipe, threads: int) -> Plan:
@@ -95,7 +83,7 @@ def plan(schema: Schema, objective: Objective, sample: Rows, rows: int, recipe: 
         trial = fit(binnings, [])
     crosses: list[Cross] = []
     if recipe.crosses:
-        margins = trial.replay(_DRIFTS[0])
+        margins = trial.replay()
         objective = objective if objective.clicks else _rescaled(objective, sample, margins)
         most = min(int(np.sqrt(2 * _SEARCH_WORK / sample.size)), _MOST_ATOMS)
         chosen = sorted(sorted(columns, key=lambda atom: -trial.strength[atom + 1])[:most])
@@ -112,9 +100,8 @@ def plan(schema: Schema, objective: Objective, sample: Rows, rows: int, recipe: 
             cross._replace(atoms=tuple(chosen[atom] for atom in cross.atoms)) for cross in search.found
         ]
         trial = fit(binnings, crosses, trial)
-    drift = trial.best_drift(threads) if schema.time and "drift" not in recipe.without else _DRIFTS[0]
     features = _features(schema, trial, recipe)
-    layout = Layout(binnings, make_fields(trial.atoms, trial.priors), features, drift / rows)
+    layout = Layout(binnings, make_fields(trial.atoms, trial.priors), features, _DRIFT / rows)
     return Plan(layout, objective, [cross.gain for cross in crosses])
 
 
