@@ -91,7 +91,7 @@ def peak_megabytes(pid: int) -> float:
 def measure(csv: Path, warm_up: Path, workers: int, cores: int, memory: str) -> dict[str, float | str]:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])  # the cluster's processes inherit it
     from gbdtlr.cluster import executor_for
-    from gbdtlr.data.log import ReadOptions
+    from gbdtlr.logs.log import ReadOptions
     from gbdtlr.model.file import save
     from gbdtlr.training.columns import open_training_log
     from gbdtlr.training.options import Options, silent
@@ -152,7 +152,7 @@ def main() -> None:
     parser.add_argument("--csv", type=Path, help="a synthetic log to reuse; it is written if it is not there")
     parser.add_argument("--memory-limit", default="4GB", help="of each worker")
     args = parser.parse_args()
-    from gbdtlr.data.synthetic import write_synthetic
+    from gbdtlr.logs.synthetic import write_synthetic
 
     with tempfile.TemporaryDirectory() as folder:
         csv, warm_up, found = args.csv or Path(folder, "log.csv"), Path(folder, "warm-up.csv"), {}

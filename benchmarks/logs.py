@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from gbdtlr.data.synthetic import write_synthetic
+from gbdtlr.logs.synthetic import write_synthetic
 
 FOLDER = Path(tempfile.gettempdir(), "gbdtlr-benchmarks")
 TEST_ROWS = 400_000

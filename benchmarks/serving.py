@@ -27,7 +27,7 @@ import pandas as pd
 import serving_fastapi
 
 import gbdtlr
-from gbdtlr.data.synthetic import write_synthetic
+from gbdtlr.logs.synthetic import write_synthetic
 from gbdtlr.serving.server import bind
 
 HERE = Path(__file__).parent

@@ -11,7 +11,7 @@ import pyarrow.csv
 from common import apart, gbdtlr, heading, row, timed
 
 from gbdtlr import GBDTLRClassifier, load, train
-from gbdtlr.data.synthetic import synthetic_log
+from gbdtlr.logs.synthetic import synthetic_log
 
 PLAIN = pyarrow.csv.WriteOptions(quoting_style="none")
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from gbdtlr.cluster import executor_for
-from gbdtlr.data.log import ReadOptions
-from gbdtlr.model import file, logs
+from gbdtlr.logs.log import ReadOptions
+from gbdtlr.model import file, measuring
 from gbdtlr.model.model import Fitted
 from gbdtlr.model.output import write_parts
 from gbdtlr.report import findings
@@ -30,7 +30,9 @@ class Model(Fitted):
 
     def predict(self, data: object, *, threads: int | None = None, **read: Any) -> Doubles:
         """Each row's click probability, or its amount for a regression model."""
-        return logs.predictions(self, logs.open_for(self.schema, data, ReadOptions(**read)), threads)
+        return measuring.predictions(
+            self, measuring.open_for(self.schema, data, ReadOptions(**read)), threads
+        )
 
     def predict_to(
         self,
@@ -43,7 +45,7 @@ class Model(Fitted):
         **read: Any,
     ) -> int:
         """Write the predictions as a folder of parts, as a cluster must, and return the number of rows."""
-        log = logs.open_for(self.schema, data, ReadOptions(**read))
+        log = measuring.open_for(self.schema, data, ReadOptions(**read))
         with executor_for(threads, client) as executor:
             return write_parts(self, log, executor, os.fspath(folder), id).gaps.rows
 
@@ -59,12 +61,12 @@ class Model(Fitted):
         **read: Any,
     ) -> dict[str, Any]:
         """The figures on labelled rows, as `gbdtlr evaluate --json` gives them."""
-        log = logs.open_for(self.schema, data, ReadOptions(**read))
+        log = measuring.open_for(self.schema, data, ReadOptions(**read))
         with executor_for(threads, client) as executor:
             if by:
                 found = findings.of_log(self, log, executor, _names(by), threshold, negatives_kept)
                 return found.evaluation.as_dict() | found.gaps.as_dict(self.schema) | found.slices()
-            evaluation, gaps = logs.evaluate(self, log, executor, threshold, negatives_kept)
+            evaluation, gaps = measuring.evaluate(self, log, executor, threshold, negatives_kept)
         return evaluation.as_dict() | gaps.as_dict(self.schema)
 
     def report(
@@ -85,7 +87,7 @@ class Model(Fitted):
             if by:
                 raise GbdtlrError("`by` needs rows to measure: pass data.")
             return Report.of(self, None)
-        log = logs.open_for(self.schema, data, ReadOptions(**read))
+        log = measuring.open_for(self.schema, data, ReadOptions(**read))
         with executor_for(threads, client) as executor:
             return Report.of(
                 self, findings.of_log(self, log, executor, _names(by), threshold, negatives_kept)
@@ -110,7 +112,7 @@ class Model(Fitted):
             if row is not None:
                 raise GbdtlrError("`row` needs rows to pick from: pass data.")
             return explanation.explain(self, rules=rules)
-        log = logs.open_for(self.schema, data, ReadOptions(**read))
+        log = measuring.open_for(self.schema, data, ReadOptions(**read))
         return (
             explanation.explain_log(self, log, rules)
             if row is None
@@ -121,7 +123,7 @@ class Model(Fitted):
         """A new model that has also learned from these rows. The trees stay as they are."""
         from gbdtlr.training.update import update
 
-        log = logs.open_for(self.schema, data, ReadOptions(**read))
+        log = measuring.open_for(self.schema, data, ReadOptions(**read))
         with executor_for(threads) as executor:
             return type(self)(**update(self, log, executor, force=force).model.parts)
 

@@ -9,7 +9,7 @@ import pytest
 from distributed import Client
 
 import gbdtlr
-from gbdtlr.data.synthetic import write_synthetic
+from gbdtlr.logs.synthetic import write_synthetic
 
 # Before any S3 file system is made, here or in a worker, so that the SDK looks nowhere else for keys.
 os.environ |= {

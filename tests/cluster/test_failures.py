@@ -11,8 +11,8 @@ import pytest
 
 from gbdtlr import GbdtlrError
 from gbdtlr.cluster import executor_for, link
-from gbdtlr.data.log import open_log
-from gbdtlr.model.logs import evaluate
+from gbdtlr.logs.log import open_log
+from gbdtlr.model.measuring import evaluate
 from gbdtlr.model.output import write_parts
 
 
@@ -97,7 +97,7 @@ def test_the_first_bad_line_is_named_and_no_part_stays(cluster, csv, model, tmp_
     lines = csv.read_text().splitlines()
     lines[7000] = lines[8500] = "1,2,3"
     (tmp_path / "bad.csv").write_text("\n".join(lines))
-    log, folder, messages = open_log(tmp_path / "bad.csv", block_bytes=100_000), tmp_path / "scores", []
+    log, folder, messages = open_log(tmp_path / "bad.csv", chunk_bytes=100_000), tmp_path / "scores", []
     if existing:
         folder.mkdir()
     for client in (None, cluster.client):

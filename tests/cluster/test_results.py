@@ -15,15 +15,15 @@ from moto.server import ThreadedMotoServer
 
 import gbdtlr
 from gbdtlr.cluster import executor_for
-from gbdtlr.cluster.worker import read_run
-from gbdtlr.data.log import open_log
+from gbdtlr.cluster.worker import read_stretch
+from gbdtlr.logs.log import open_log
 from gbdtlr.model.file import save
-from gbdtlr.model.logs import evaluate
+from gbdtlr.model.measuring import evaluate
 from gbdtlr.model.output import write_parts
 from gbdtlr.training.options import Options, silent
 from gbdtlr.training.pipeline import train
 
-SMALL = {"block_bytes": 100_000, "block_rows": 700}  # so that a small log has many shares and blocks
+SMALL = {"chunk_bytes": 100_000, "chunk_rows": 700}  # so that a small log has many shares and chunks
 
 
 def trained(source, client, folder, time="hour", progress=silent):
@@ -77,16 +77,16 @@ def test_a_dead_worker_costs_no_rows(own_cluster, csv, tmp_path):
 
 
 def test_a_share_is_read_on_after_its_reader_is_lost(csv, tmp_path):
-    def ids(block):
-        return block.read(["id"]).table["id"].to_pylist()
+    def ids(chunk):
+        return chunk.read(["id"]).table["id"].to_pylist()
 
     (tmp_path / "log.gz").write_bytes(gzip.compress(csv.read_bytes(), 1))
     (share,) = open_log(tmp_path / "log.gz", **SMALL).shares()
     run, found = None, []
-    while run := read_run(pickle.loads(pickle.dumps(run)), share, ids, ()):
+    while run := read_stretch(pickle.loads(pickle.dumps(run)), share, ids, ()):
         found += run.values
     assert len(found) > 12
-    assert found == [ids(block) for block in share.blocks()]
+    assert found == [ids(chunk) for chunk in share.chunks()]
 
 
 @pytest.mark.parametrize("name", ["scores", "scores.csv.gz", "scores.parquet"])

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gbdtlr.features.fields import BINNING, make_fields, quantile_binning
-from gbdtlr.features.hashing import mixed
 from gbdtlr.features.table import Table, encode
+from gbdtlr.runtime.hashing import mixed
 
 
 def some_keys(start, stop):

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import gbdtlr
-from gbdtlr.data.log import ReadOptions
-from gbdtlr.features.rows import Reading
-from gbdtlr.model.logs import open_for
+from gbdtlr.columns.rows import Reading
+from gbdtlr.logs.log import ReadOptions
+from gbdtlr.model.measuring import open_for
 
 KINDS = {
     "default": {"label": "click", "ignore": ["amount", "note"], "weight": "w"},
@@ -72,5 +72,5 @@ def rows(model, later):
     """The later log, as the model reads it."""
     log = open_for(model.schema, later, ReadOptions())
     reading = Reading.of(log, model.schema, labelled=False)
-    (block,) = (block for share in log.shares() for block in share.blocks())
-    return reading.rows(reading.batch(block))
+    (chunk,) = (chunk for share in log.shares() for chunk in share.chunks())
+    return reading.rows(reading.batch(chunk))

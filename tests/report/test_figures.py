@@ -8,8 +8,8 @@ import pytest
 from sklearn import metrics as sk
 
 import gbdtlr
-from gbdtlr.data.log import open_log
-from gbdtlr.metrics import Yardstick
+from gbdtlr.evaluation.metrics import Yardstick
+from gbdtlr.logs.log import open_log
 from gbdtlr.report import findings
 from gbdtlr.report.slices import TRACKED, Periods, Segments
 from gbdtlr.runtime.executor import LocalExecutor
@@ -47,7 +47,7 @@ def test_blocks_merge_to_the_same_figures_through_pickle(models, later):
 
     with Pickling(1) as executor:
         whole, split = (
-            findings.of_log(models["default"], open_log(later, block_rows=rows), executor, ["note"])
+            findings.of_log(models["default"], open_log(later, chunk_rows=rows), executor, ["note"])
             for rows in (10_000, 200)
         )
     assert 5 < len(whole.over_time) <= 12

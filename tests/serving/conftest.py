@@ -15,7 +15,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 import gbdtlr
-from gbdtlr.data.synthetic import write_synthetic
+from gbdtlr.logs.synthetic import write_synthetic
 
 
 def wait_for(condition, seconds=120):

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gbdtlr.data.log import open_log
-from gbdtlr.data.synthetic import synthetic_log
+from gbdtlr.columns.rows import Reading
 from gbdtlr.features.history import RATE
-from gbdtlr.features.rows import Reading
+from gbdtlr.logs.log import open_log
+from gbdtlr.logs.synthetic import synthetic_log
 from gbdtlr.runtime.executor import LocalExecutor
 from gbdtlr.training import options as settings_module
 from gbdtlr.training.history import HistoryPass, Narrowing
@@ -82,7 +82,7 @@ def test_threads_spilling_and_block_sizes_leave_the_model_unchanged(time, large,
     with LocalExecutor(1) as executor:
         whole = trained(TABLE, time, executor)
     with LocalExecutor(2, memory=0) as executor:
-        pieces = trained(TABLE, time, executor, block_rows=173)
+        pieces = trained(TABLE, time, executor, chunk_rows=173)
         assert list(tmp_path.iterdir())
     assert not list(tmp_path.iterdir())
     assert whole.history.entries.tobytes() == pieces.history.entries.tobytes()

@@ -5,9 +5,9 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import gbdtlr
-from gbdtlr.data.log import open_log
-from gbdtlr.data.synthetic import synthetic_log
-from gbdtlr.features.rows import Reading
+from gbdtlr.columns.rows import Reading
+from gbdtlr.logs.log import open_log
+from gbdtlr.logs.synthetic import synthetic_log
 
 
 @pytest.fixture(scope="module")
@@ -18,8 +18,8 @@ def table():
 def traced(model, table):
     log = open_log(table)
     reading = Reading.of(log, model.schema, labelled=False)
-    (block,) = log.shares()[0].blocks()
-    return model.trace(reading.rows(reading.batch(block)))
+    (chunk,) = log.shares()[0].chunks()
+    return model.trace(reading.rows(reading.batch(chunk)))
 
 
 def test_classic_regression_equals_scikit_learn_on_the_one_hot_matrix(table):

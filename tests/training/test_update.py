@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import gbdtlr
 from gbdtlr.cli import app
-from gbdtlr.data.synthetic import synthetic_log
+from gbdtlr.logs.synthetic import synthetic_log
 
 ROLES = {"label": "click", "time": "hour", "id": "id"}
 

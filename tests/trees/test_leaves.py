@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.trees import table
 from gbdtlr.trees.forest import Forest
-from gbdtlr.trees.from_lightgbm import from_lightgbm
 from gbdtlr.trees.leaves import compile_forest, find_leaves, leaves
+from gbdtlr.trees.libraries.from_lightgbm import from_lightgbm
 
 TINY = float(np.float32(1e-35))
 AWKWARD = [np.nan, np.inf, -np.inf, 0.0, -0.0, TINY, -TINY, 1e-40, -1, -0.5, 0.5, 31, 32, 1e6, 3e38]

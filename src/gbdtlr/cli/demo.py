@@ -19,7 +19,7 @@ def demo(
 ) -> None:
     """Train on a synthetic click log, and test on its next day."""
     from gbdtlr.cli.terminal import note
-    from gbdtlr.data.synthetic import write_synthetic
+    from gbdtlr.logs.synthetic import write_synthetic
 
     folder.mkdir(parents=True, exist_ok=True)
     names = ("days.csv", "next-day.csv", "demo.gbdtlr", "report.html")

@@ -29,8 +29,8 @@ def evaluate(
 ) -> None:
     """Measure a model on a labelled log."""
     from gbdtlr.cluster import executor_for
-    from gbdtlr.data.log import ReadOptions
-    from gbdtlr.model import logs as scoring
+    from gbdtlr.logs.log import ReadOptions
+    from gbdtlr.model import measuring as scoring
     from gbdtlr.model.file import load
     from gbdtlr.runtime.atomic import check_output
 

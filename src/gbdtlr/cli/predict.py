@@ -39,9 +39,9 @@ def predict(
 ) -> None:
     """Score each row of a log."""
     from gbdtlr.cluster import executor_for
-    from gbdtlr.data.log import ReadOptions
+    from gbdtlr.logs.log import ReadOptions
     from gbdtlr.model.file import load
-    from gbdtlr.model.logs import open_for
+    from gbdtlr.model.measuring import open_for
     from gbdtlr.model.output import write_parts, write_predictions
     from gbdtlr.runtime.atomic import check_output, replacing
 

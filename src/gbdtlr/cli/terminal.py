@@ -11,7 +11,7 @@ from gbdtlr.report import tables
 from gbdtlr.runtime.errors import printable
 
 if TYPE_CHECKING:
-    from gbdtlr.metrics import Evaluation, Figures
+    from gbdtlr.evaluation.metrics import Evaluation, Figures
     from gbdtlr.report.findings import Findings
     from gbdtlr.training.options import Progress
 

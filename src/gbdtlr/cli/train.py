@@ -89,9 +89,9 @@ def train(
     """Train a model on a log."""
     started = clock.perf_counter()
     from gbdtlr.cluster import executor_for
-    from gbdtlr.data.log import ReadOptions
+    from gbdtlr.logs.log import ReadOptions
     from gbdtlr.model import file
-    from gbdtlr.model.logs import evaluate
+    from gbdtlr.model.measuring import evaluate
     from gbdtlr.report import findings, upfront
     from gbdtlr.runtime.atomic import check_output
     from gbdtlr.training import pipeline

@@ -25,9 +25,9 @@ def update(
     decimal: shared.Decimal = None,
 ) -> None:
     """Teach a model a new log. The trees stay as they are."""
-    from gbdtlr.data.log import ReadOptions
+    from gbdtlr.logs.log import ReadOptions
     from gbdtlr.model import file
-    from gbdtlr.model.logs import open_for
+    from gbdtlr.model.measuring import open_for
     from gbdtlr.runtime.atomic import check_output
     from gbdtlr.runtime.executor import LocalExecutor
     from gbdtlr.training import update as updating

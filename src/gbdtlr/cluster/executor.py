@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 # Priorities. What is kept frees a larger input, and what is urgent holds up another worker or the client.
 _AHEAD, _KEPT, _URGENT = range(3)
-_TASKS_PER_THREAD = 4  # a share's blocks lie on one worker, so fewer would leave the others idle
+_TASKS_PER_THREAD = 4  # a share's chunks lie on one worker, so fewer would leave the others idle
 _SHARES_PER_THREAD = 2
 
 
@@ -55,7 +55,7 @@ class _Reader:
 
     share: Any
     home: str
-    running: _Remote[worker.Run] | None
+    running: _Remote[worker.Stretch] | None
     ready: deque[Task[Any]] = field(default_factory=deque)
 
 
@@ -97,17 +97,19 @@ class ClusterExecutor:
         return self._place(call, _URGENT).result()
 
     def read(self, shares: Sequence[Any], function: Callable[..., T], *args: Any) -> Iterator[Task[T]]:
-        """Several shares are read at once, each in runs of a few blocks, since its length is not known."""
+        """Several shares are read at once, each in stretches of a few chunks, since its length is not known."""
         common = self._start(Call(worker.gathered, args), _URGENT, None)  # each worker copies it once
         waiting, readers = deque(shares), deque[_Reader]()
 
-        def start(before: _Remote[worker.Run] | None, share: Any, home: str) -> _Remote[worker.Run]:
-            return self._start(Call(worker.read_run, (before, share, function, common)), _AHEAD, home)
+        def start(before: _Remote[worker.Stretch] | None, share: Any, home: str) -> _Remote[worker.Stretch]:
+            return self._start(Call(worker.read_stretch, (before, share, function, common)), _AHEAD, home)
 
         def advance(reader: _Reader) -> None:
-            run, count = reader.running, self.fetch(len, reader.running)
-            reader.ready.extend(self.part(operator.getitem, run, at) for at in range(count))
-            reader.running = start(run, reader.share, reader.home) if count == worker.RUN_BLOCKS else None
+            stretch, count = reader.running, self.fetch(len, reader.running)
+            reader.ready.extend(self.part(operator.getitem, stretch, at) for at in range(count))
+            reader.running = (
+                start(stretch, reader.share, reader.home) if count == worker.STRETCH_CHUNKS else None
+            )
 
         while waiting or readers:
             threads = self._link.workers()
@@ -117,7 +119,9 @@ class ClusterExecutor:
                 readers.append(_Reader(share, home, start(None, share, home)))
             first = readers[0]
             while first.ready or first.running:
-                for reader in readers:  # a failed run waits its turn, so the first bad line is the one named
+                for (
+                    reader
+                ) in readers:  # a failed stretch waits its turn, so the first bad line is the one named
                     if reader.running and reader.running.future.status == "finished":
                         advance(reader)
                 if first.ready:

@@ -18,7 +18,7 @@ from dask.sizeof import sizeof
 
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
-RUN_BLOCKS = 6  # more than a share has, unless its file cannot be split
+STRETCH_CHUNKS = 6  # more than a share has, unless its file cannot be split
 
 
 class Input(NamedTuple):
@@ -72,7 +72,7 @@ def run(expected: dict[str, str], call: bytes, *inputs: Any) -> Any:
 
 
 async def run_now(expected: dict[str, str], call: bytes, keys: list[str], dask_worker: Any) -> Any:
-    """Run beside the worker's current task, on results that it holds."""
+    """Stretch beside the worker's current task, on results that it holds."""
     return await asyncio.to_thread(run, expected, call, *(dask_worker.data[key] for key in keys))
 
 
@@ -80,14 +80,14 @@ def gathered(*values: Any) -> tuple[Any, ...]:
     return values
 
 
-class Run:
-    """The results of a few consecutive blocks of a share, and the open reader if blocks may remain."""
+class Stretch:
+    """The results of a few consecutive chunks of a share, and the open reader if chunks may remain."""
 
     def __init__(self, values: list[Any], stop: int, rest: Iterator[Any] | None = None) -> None:
         self.values, self.stop, self.rest = values, stop, rest
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Run, (self.values, self.stop)
+        return Stretch, (self.values, self.stop)
 
     def __sizeof__(self) -> int:
         return sizeof(self.values)  # Dask places and spills results by their size
@@ -99,11 +99,13 @@ class Run:
         return self.values[at]
 
 
-def read_run(before: Run | None, share: Any, function: Callable[..., Any], args: tuple[Any, ...]) -> Run:
-    """The run after `before`. Its reader is taken over if it is here; else the share is opened again."""
-    start, blocks = 0, None
+def read_stretch(
+    before: Stretch | None, share: Any, function: Callable[..., Any], args: tuple[Any, ...]
+) -> Stretch:
+    """The stretch after `before`. Its reader is taken over if it is here; else the share is opened again."""
+    start, chunks = 0, None
     if before is not None:
-        start, blocks, before.rest = before.stop, before.rest, None
-    blocks = blocks or itertools.islice(share.blocks(), start, None)
-    values = [function(block, *args) for block in itertools.islice(blocks, RUN_BLOCKS)]
-    return Run(values, start + len(values), blocks if len(values) == RUN_BLOCKS else None)
+        start, chunks, before.rest = before.stop, before.rest, None
+    chunks = chunks or itertools.islice(share.chunks(), start, None)
+    values = [function(chunk, *args) for chunk in itertools.islice(chunks, STRETCH_CHUNKS)]
+    return Stretch(values, start + len(values), chunks if len(values) == STRETCH_CHUNKS else None)

@@ -12,9 +12,9 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from gbdtlr.api import Model, train
-from gbdtlr.data.frames import as_table
-from gbdtlr.data.request import Names, ReadOptions, Request
-from gbdtlr.features.schema import Task
+from gbdtlr.columns.schema import Task
+from gbdtlr.logs.frames import as_table
+from gbdtlr.logs.request import Names, ReadOptions, Request
 from gbdtlr.runtime.arrays import Doubles
 
 _LABEL, _WEIGHT = "gbdtlr label", "gbdtlr weight"

@@ -12,9 +12,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, assert_all_finite, check_array, get_tags
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
 
-from gbdtlr.trees.inputs import column_names
 from gbdtlr.trees.leaves import Leaves, compile_forest, leaves
-from gbdtlr.trees.readers import reader_for
+from gbdtlr.trees.libraries.inputs import column_names
+from gbdtlr.trees.libraries.readers import reader_for
 
 
 class LeafEncoder(TransformerMixin, BaseEstimator):

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdtlr.features.fields import MAX_ORDER
-from gbdtlr.features.hashing import GOLDEN, mixed
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Singles, Slots
+from gbdtlr.runtime.hashing import GOLDEN, mixed
 from gbdtlr.runtime.jit import inline, kernel
 from gbdtlr.runtime.losses import Loss
 from gbdtlr.runtime.threads import over_ranges

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr.features.hashing import GOLDEN, mix, mixed
 from gbdtlr.runtime.arrays import Doubles, Keys, Records, Singles
+from gbdtlr.runtime.hashing import GOLDEN, mix, mixed
 from gbdtlr.runtime.jit import kernel, scanner
 
 MAX_ORDER = 4

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gbdtlr.evaluation.metrics import MODELS
 from gbdtlr.features.fields import MAX_ORDER
 from gbdtlr.features.history import CODE, NUMBER
 from gbdtlr.features.table import ENTRY
-from gbdtlr.metrics import MODELS
 from gbdtlr.model.model import Fitted
 from gbdtlr.runtime.errors import GbdtlrError
 

@@ -10,11 +10,11 @@ from unicodedata import normalize
 
 import numpy as np
 
-from gbdtlr.data.arrays import from_texts
-from gbdtlr.data.request import fold
-from gbdtlr.data.times import UnreadableTime, one_to_seconds
-from gbdtlr.features.cells import TEXT, read_column
-from gbdtlr.features.schema import Clock, Schema, on_clock
+from gbdtlr.columns.cells import TEXT, read_column
+from gbdtlr.columns.schema import Clock, Schema, on_clock
+from gbdtlr.columns.times import UnreadableTime, one_to_seconds
+from gbdtlr.logs.buffers import from_texts
+from gbdtlr.logs.request import fold
 from gbdtlr.model.scoring import Scorer, score_text
 from gbdtlr.runtime.arrays import Doubles, Ints
 from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion

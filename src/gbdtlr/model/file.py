@@ -10,9 +10,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from gbdtlr.columns.schema import Schema
 from gbdtlr.features.fields import BINNING, FIELD
 from gbdtlr.features.history import FEATURE
-from gbdtlr.features.schema import Schema
 from gbdtlr.features.table import ENTRY
 from gbdtlr.model.checks import check
 from gbdtlr.model.model import Fitted

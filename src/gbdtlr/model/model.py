@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from gbdtlr.columns.rows import Rows
+from gbdtlr.columns.schema import Schema
 from gbdtlr.features.fields import field_atoms
-from gbdtlr.features.rows import Rows
-from gbdtlr.features.schema import Schema
 from gbdtlr.model.dicts import DictScorer
 from gbdtlr.model.parts import Head, History, Layout, Objective, Scored, Sketch, Summary
 from gbdtlr.model.scoring import Scorer, Trace, make_scorer, score, trace

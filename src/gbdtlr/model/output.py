@@ -1,4 +1,4 @@
-"""Writing a log's predictions as CSV or Parquet, a block at a time: to one stream, or as a folder of parts."""
+"""Writing a log's predictions as CSV or Parquet, a chunk at a time: to one stream, or as a folder of parts."""
 
 import contextlib
 import gzip
@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.fs
 
-from gbdtlr.data.arrays import from_numpy, from_texts, text_view
-from gbdtlr.data.files import cause, is_uri, shown
-from gbdtlr.data.log import Block, Log
-from gbdtlr.features.cells import as_text
-from gbdtlr.features.rows import Reading
-from gbdtlr.model.logs import Gaps, total
+from gbdtlr.columns.cells import as_text
+from gbdtlr.columns.rows import Reading
+from gbdtlr.logs.buffers import from_numpy, from_texts, text_view
+from gbdtlr.logs.files import cause, is_uri, shown
+from gbdtlr.logs.log import Chunk, Log
+from gbdtlr.model.measuring import Gaps, total
 from gbdtlr.model.model import Fitted
 from gbdtlr.runtime.errors import GbdtlrError, printable
 from gbdtlr.runtime.executor import Executor, Task, results
@@ -85,7 +85,7 @@ def write_predictions(
 def write_parts(
     model: Fitted, log: Log, executor: Executor, folder: str, row_id: str | None = None
 ) -> Written:
-    """As `write_predictions`, but each block's task writes its own file, in a new or empty folder or URI.
+    """As `write_predictions`, but each chunk's task writes its own file, in a new or empty folder or URI.
 
     The parts' names sort in the log's order, and `_SUCCESS` follows the last. An error removes them all.
     """
@@ -159,8 +159,8 @@ def _layout(model: Fitted, log: Log, name: str, row_id: str | None) -> tuple[Rea
     return reading, Form.of(name, row_id if row_id in reading.names else None, model.schema.label)
 
 
-def _predict(block: Block, model: Fitted, reading: Reading, form: Form) -> tuple[Any, Written]:
-    batch = reading.batch(block)
+def _predict(chunk: Chunk, model: Fitted, reading: Reading, form: Form) -> tuple[Any, Written]:
+    batch = reading.batch(chunk)
     scored = model.score(reading.rows(batch), threads=1)
     columns, escaped = [from_numpy(scored.predictions[:, 0])], 0
     if form.id:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from gbdtlr.columns.rows import Rows
+from gbdtlr.evaluation.metrics import Evaluation, Yardstick
 from gbdtlr.features.history import Past
-from gbdtlr.features.rows import Rows
 from gbdtlr.linear.batch import Convergence
-from gbdtlr.metrics import Evaluation, Yardstick
 from gbdtlr.runtime.arrays import Doubles, Ints, Records, Singles
 from gbdtlr.runtime.losses import Loss
 from gbdtlr.trees.forest import Forest

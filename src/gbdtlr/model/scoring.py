@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdtlr.features.cells import BLANK, MISSING_KEY, TEXT, cell_key, cell_number, trimmed
+from gbdtlr.columns.cells import BLANK, MISSING_KEY, TEXT, cell_key, cell_number, trimmed
+from gbdtlr.columns.schema import Schema
 from gbdtlr.features.fields import field_key, fill_atoms
 from gbdtlr.features.history import Past, fill_features
-from gbdtlr.features.schema import Schema
 from gbdtlr.features.table import find, home
 from gbdtlr.model.parts import Head, History, Layout, Objective
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Records, Singles, Slots

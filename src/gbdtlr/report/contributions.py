@@ -10,8 +10,8 @@ import inspect
 import numpy as np
 from scipy.sparse import csr_array
 
+from gbdtlr.columns.rows import Rows
 from gbdtlr.features.history import CODE, MARGIN, NUMBER, RATE, SHARE
-from gbdtlr.features.rows import Rows
 from gbdtlr.model.model import Fitted
 from gbdtlr.model.parts import Head
 from gbdtlr.runtime.arrays import Doubles

@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from gbdtlr.data.log import Log
-from gbdtlr.features.cells import as_text
-from gbdtlr.features.rows import Reading, Rows
+from gbdtlr.columns.cells import as_text
+from gbdtlr.columns.rows import Reading, Rows
+from gbdtlr.logs.log import Log
 from gbdtlr.model.model import Fitted
 from gbdtlr.report import tables
 from gbdtlr.report.contributions import Attribution
@@ -35,7 +35,7 @@ class ColumnUse(msgspec.Struct, frozen=True):
     importance: float | None  # the mean distance of its contribution from the mean; it needs rows
 
 
-class Cross(msgspec.Struct, frozen=True):
+class CrossUse(msgspec.Struct, frozen=True):
     columns: list[str]
     gain: float  # the share of the loss that it saved in the search
     values: int
@@ -46,7 +46,7 @@ class Explanation(_Printed, frozen=True):
 
     clicks: bool
     columns: list[ColumnUse]
-    crosses: list[Cross]
+    crosses: list[CrossUse]
     rules: list[Rule]
 
     def __str__(self) -> str:
@@ -96,7 +96,7 @@ def explain(model: Fitted, rows: Rows | None = None, rules: int = RULES) -> Expl
     ]
     columns.sort(key=lambda column: -(column.weight_spread if importance is None else column.importance or 0))
     pairs = zip(model.crosses, model.summary.gains, strict=True)
-    crosses = [Cross(model.field_columns(field), gain, codes[field]) for field, gain in pairs]
+    crosses = [CrossUse(model.field_columns(field), gain, codes[field]) for field, gain in pairs]
     crosses.sort(key=lambda cross: -cross.gain)
     return Explanation(model.objective.clicks, columns, crosses, strongest(model, rules))
 
@@ -104,8 +104,8 @@ def explain(model: Fitted, rows: Rows | None = None, rules: int = RULES) -> Expl
 def explain_log(model: Fitted, log: Log, rules: int = RULES) -> Explanation:
     """With the columns' importance on the log's first rows, which need no labels."""
     reading, parts, wanted = Reading.of(log, model.schema, labelled=False), [], SAMPLE_ROWS
-    for block in (block for share in log.shares() for block in share.blocks()):
-        rows = reading.rows(reading.batch(block))
+    for chunk in (chunk for share in log.shares() for chunk in share.chunks()):
+        rows = reading.rows(reading.batch(chunk))
         parts.append(rows.take(np.arange(min(rows.size, wanted))))
         if not (wanted := wanted - parts[-1].size):
             break
@@ -119,8 +119,8 @@ def explain_row(model: Fitted, log: Log, row: int) -> RowExplanation:
     reading, passed = Reading.of(log, model.schema, labelled=False), 0
     if row < 0:
         raise GbdtlrError(f"Rows count from 0, so there is no row {row}.")
-    for block in (block for share in log.shares() for block in share.blocks()):
-        batch = reading.batch(block)
+    for chunk in (chunk for share in log.shares() for chunk in share.chunks()):
+        batch = reading.batch(chunk)
         if row < passed + batch.rows:
             break
         passed += batch.rows

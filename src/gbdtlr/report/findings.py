@@ -10,14 +10,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from gbdtlr.data.arrays import from_numpy
-from gbdtlr.data.log import Batch, Log
-from gbdtlr.data.times import ORDER
-from gbdtlr.features.cells import MISSING_KEY, as_text, read_column
-from gbdtlr.features.rows import Reading, Rows
-from gbdtlr.features.schema import Schema
-from gbdtlr.metrics import Evaluation, Tally, Yardstick
-from gbdtlr.model.logs import SEPARATE, Gaps, Measured, summed, total, yardstick_at
+from gbdtlr.columns.cells import MISSING_KEY, as_text, read_column
+from gbdtlr.columns.rows import Reading, Rows
+from gbdtlr.columns.schema import Schema
+from gbdtlr.columns.times import ORDER
+from gbdtlr.evaluation.metrics import Evaluation, Tally, Yardstick
+from gbdtlr.logs.buffers import from_numpy
+from gbdtlr.logs.log import Batch, Log
+from gbdtlr.model.measuring import SEPARATE, Gaps, Measured, summed, total, yardstick_at
 from gbdtlr.model.model import Fitted
 from gbdtlr.model.parts import Scored
 from gbdtlr.report.slices import Breakdown, Periods, Segments, Slice, row_sums
@@ -32,7 +32,7 @@ _LONGEST = 80  # characters of a segment's value
 
 
 @dataclass(frozen=True)
-class Sample:
+class Reservoir:
     """The rows with the lowest draws."""
 
     draws: Doubles
@@ -40,14 +40,16 @@ class Sample:
     predicted: Doubles
 
     @classmethod
-    def of(cls, draws: Doubles, rows: Rows, predicted: Doubles) -> "Sample":
+    def of(cls, draws: Doubles, rows: Rows, predicted: Doubles) -> "Reservoir":
         chosen = np.argsort(draws, kind="stable")[:SAMPLE_ROWS]
         chosen = chosen[rows.weight[chosen] > 0]
         return cls(draws[chosen], rows.take(chosen), predicted[chosen])
 
-    def __add__(self, other: "Sample") -> "Sample":
+    def __add__(self, other: "Reservoir") -> "Reservoir":
         rows = Rows.join([self.rows, other.rows])
-        return Sample.of(np.append(self.draws, other.draws), rows, np.append(self.predicted, other.predicted))
+        return Reservoir.of(
+            np.append(self.draws, other.draws), rows, np.append(self.predicted, other.predicted)
+        )
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Findings:
     gaps: Gaps
     over_time: list[Slice]
     by: dict[str, Breakdown]
-    sample: Sample
+    sample: Reservoir
 
     @property
     def held_out(self) -> bool:
@@ -71,7 +73,7 @@ class Findings:
 @dataclass(frozen=True)
 class _Sums:
     measured: Measured
-    sample: Sample
+    sample: Reservoir
     periods: Periods
     segments: dict[str, Segments]
 
@@ -86,7 +88,7 @@ class _Sums:
     ) -> "_Sums":
         rows = scored.rows
         draws = np.where(rows.weight > 0, np.arange(1, rows.size + 1) * _GOLDEN % 1, np.inf)
-        sample = Sample.of(draws, rows, scored.predictions[:, 0])
+        sample = Reservoir.of(draws, rows, scored.predictions[:, 0])
         return cls(Measured.of(schema, yardstick, scored), sample, Periods.of(rows.time, sums), segments)
 
     def __add__(self, other: "_Sums") -> "_Sums":

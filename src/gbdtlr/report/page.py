@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from gbdtlr.metrics import MODELS, Evaluation
+from gbdtlr.evaluation.metrics import MODELS, Evaluation
 from gbdtlr.report import plots, tables
 from gbdtlr.report.report import Report
 from gbdtlr.runtime.errors import printable

@@ -14,7 +14,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from gbdtlr.data.times import ORDER
+from gbdtlr.columns.times import ORDER
 from gbdtlr.report.findings import Findings
 from gbdtlr.report.report import Report
 

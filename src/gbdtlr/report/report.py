@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from gbdtlr.metrics import MODELS, Evaluation, Ranking
+from gbdtlr.evaluation.metrics import MODELS, Evaluation, Ranking
 from gbdtlr.model.model import Fitted
 from gbdtlr.report.explanation import Explanation, explain
 from gbdtlr.report.findings import Findings

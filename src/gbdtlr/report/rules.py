@@ -11,9 +11,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from gbdtlr.features.cells import MISSING_KEY
+from gbdtlr.columns.cells import MISSING_KEY
+from gbdtlr.columns.rows import Rows
 from gbdtlr.features.history import CODE, MARGIN, NUMBER, RATE, SHARE
-from gbdtlr.features.rows import Rows
 from gbdtlr.model.model import Fitted
 from gbdtlr.report.tables import BLANK
 from gbdtlr.runtime.arrays import Doubles, Flags

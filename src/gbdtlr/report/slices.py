@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from gbdtlr.metrics import Yardstick, entropy
+from gbdtlr.evaluation.metrics import Yardstick, entropy
 from gbdtlr.model.parts import Scored
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from gbdtlr.runtime.errors import printable
 
 if TYPE_CHECKING:
-    from gbdtlr.metrics import Confusion, Figures
-    from gbdtlr.model.logs import Gaps
+    from gbdtlr.evaluation.metrics import Confusion, Figures
+    from gbdtlr.model.measuring import Gaps
     from gbdtlr.model.model import Fitted
     from gbdtlr.report.explanation import Explanation, RowExplanation
     from gbdtlr.report.slices import Breakdown

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gbdtlr.data.log import Log
+from gbdtlr.logs.log import Log
 from gbdtlr.report.findings import not_held
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.training.columns import first_roles

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 from gbdtlr.runtime.errors import GbdtlrError
-from gbdtlr.runtime.spill import Spilled, Store
+from gbdtlr.runtime.spill import Spill, Spilled
 from gbdtlr.runtime.threads import THREAD_PREFIX, usable_cores
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ class Executor(Protocol):
         """Run a task ahead of those that wait, and return its result."""
 
     def read(self, shares: Sequence[Any], function: Callable[..., T], *args: Any) -> Iterator[Task[T]]:
-        """Start `function(block, *args)` on each block of a log's shares, in order, as they are asked for."""
+        """Start `function(chunk, *args)` on each chunk of a log's shares, in order, as they are asked for."""
 
 
 def own_threads(threads: int | None) -> int:
@@ -81,7 +81,7 @@ class LocalExecutor:
     def __init__(self, threads: int | None = None, memory: int = _MEMORY_BUDGET) -> None:
         self.threads = self.width = own_threads(threads)
         self._pool = ThreadPoolExecutor(self.threads, THREAD_PREFIX)
-        self._store = Store(memory)
+        self._spill = Spill(memory)
 
     def __enter__(self) -> Self:
         return self
@@ -90,7 +90,7 @@ class LocalExecutor:
         try:
             self._pool.shutdown(cancel_futures=True)
         finally:
-            self._store.close()
+            self._spill.close()
 
     def submit(self, function: Callable[..., T], *args: Any) -> Task[T]:
         if self.threads > 1:  # tasks start in order, so one never waits on another that has not begun
@@ -103,7 +103,7 @@ class LocalExecutor:
         return _Local(done.result)
 
     def keep(self, function: Callable[..., T], *args: Any) -> Task[T]:
-        return self.submit(lambda *values: self._store.hold(function(*values)), *args)
+        return self.submit(lambda *values: self._spill.hold(function(*values)), *args)
 
     def part(self, function: Callable[..., T], *args: Any) -> Task[T]:
         return _Local(lambda: self.fetch(function, *args))
@@ -112,4 +112,4 @@ class LocalExecutor:
         return function(*(arg.result() if isinstance(arg, _Local) else arg for arg in args))
 
     def read(self, shares: Sequence[Any], function: Callable[..., T], *args: Any) -> Iterator[Task[T]]:
-        return (self.submit(function, block, *args) for share in shares for block in share.blocks())
+        return (self.submit(function, chunk, *args) for share in shares for chunk in share.chunks())

@@ -15,7 +15,7 @@ from numba.core.runtime.nrt import rtsys
 
 P = ParamSpec("P")
 R = TypeVar("R")
-_CONSTANTS = ("data/request.py", "runtime/losses.py")  # they hold no kernel, but values that kernels freeze
+_CONSTANTS = ("logs/request.py", "runtime/losses.py")  # they hold no kernel, but values that kernels freeze
 _COMPILED = re.compile(rb"numba|@kernel|@inline|@scanner")
 
 
@@ -25,7 +25,9 @@ def _source_digest(package: str) -> str:
     root = Path(__file__).parents[1]
     own = package.removeprefix("gbdtlr.")
     folders = (
-        ("runtime", "features", "trees", "linear", own) if own in ("model", "training") else ("runtime", own)
+        ("runtime", "columns", "features", "trees", "linear", own)
+        if own in ("model", "training")
+        else ("runtime", own)
     )
     sources = (path.read_bytes() for folder in folders for path in sorted((root / folder).glob("*.py")))
     constants = [(root / name).read_bytes() for name in _CONSTANTS]

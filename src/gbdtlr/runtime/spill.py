@@ -34,7 +34,7 @@ class Spilled:
         return pickle.loads(self._skeleton, buffers=[data[span] for span in self._spans])
 
 
-class Store:
+class Spill:
     """Where kept results live. The folder is made on first need and removed by `close`."""
 
     def __init__(self, budget: int) -> None:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.serving import inference, metrics, openapi, snapshots
+from gbdtlr.serving import counters, inference, openapi, snapshots
 from gbdtlr.serving.predict import predict
 from gbdtlr.serving.served import JSON, MAX_BODY_BYTES, Headers, Refusal, Reply, Served, encode
 
@@ -35,9 +35,9 @@ class App:
 
     def __init__(self, folder: Path, name: str) -> None:
         self._folder, self._name = folder, name
-        self._row_counts: dict[tuple[str, ...], metrics.RowCounts] = {}
+        self._row_counts: dict[tuple[str, ...], counters.RowCounts] = {}
         self._served = self._open_current()
-        self._requests = metrics.RequestCounts(folder)
+        self._requests = counters.RequestCounts(folder)
         threading.Thread(target=self._follow, daemon=True).start()
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -74,8 +74,8 @@ class App:
             page = {"name": name, "ready": True} if action else inference.metadata(served)
         elif path == "/metrics":
             _allow(scope, "GET", "HEAD")
-            scrape = metrics.Scrape(self._folder, served.name, served.version)
-            return [(b"content-type", metrics.CONTENT_TYPE)], scrape.text()
+            scrape = counters.Scrape(self._folder, served.name, served.version)
+            return [(b"content-type", counters.CONTENT_TYPE)], scrape.text()
         elif path == "/openapi.json":
             page = openapi.describe(served)
         elif path in _FIXED:
@@ -96,7 +96,7 @@ class App:
                     raise
         names = tuple(column.name for column in model.schema.categories)
         if names not in self._row_counts:
-            self._row_counts[names] = metrics.RowCounts(self._folder, names)
+            self._row_counts[names] = counters.RowCounts(self._folder, names)
         return Served(self._name, version, model, self._row_counts[names])
 
     def _follow(self) -> None:

@@ -9,7 +9,7 @@ from gbdtlr.model.dicts import Row
 from gbdtlr.model.model import Fitted
 from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.errors import GbdtlrError
-from gbdtlr.serving.metrics import RowCounts
+from gbdtlr.serving.counters import RowCounts
 
 MAX_BODY_BYTES = 8 << 20
 MAX_ROWS = 10_000

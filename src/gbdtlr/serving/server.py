@@ -17,7 +17,7 @@ from uvicorn.supervisors import Multiprocess
 
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.serving.app import App
-from gbdtlr.serving.metrics import started_workers
+from gbdtlr.serving.counters import started_workers
 from gbdtlr.serving.snapshots import POLL_SECONDS, Publisher
 
 _BACKLOG = 2048

@@ -8,12 +8,12 @@ import shutil
 import stat
 from pathlib import Path
 
-from gbdtlr.features.schema import Schema
+from gbdtlr.columns.schema import Schema
 from gbdtlr.model import file
 from gbdtlr.model.model import Fitted
 from gbdtlr.runtime.atomic import replacing
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.serving.metrics import SwapCounts
+from gbdtlr.serving.counters import SwapCounts
 
 POLL_SECONDS = 0.05
 _CURRENT = "current"  # holds the name of the copy to serve, which is its version

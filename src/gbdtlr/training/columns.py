@@ -7,13 +7,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from gbdtlr.data.log import Log, ReadOptions, Share, open_log
-from gbdtlr.data.times import ORDER, infer_time_format
-from gbdtlr.features.cells import MISSING_KEY, read_column
-from gbdtlr.features.inference import infer_column, lost_digits
-from gbdtlr.features.labels import negative_class, spelling
-from gbdtlr.features.rows import Rows
-from gbdtlr.features.schema import Clock, Column, Schema
+from gbdtlr.columns.cells import MISSING_KEY, read_column
+from gbdtlr.columns.kinds import infer_column, lost_digits
+from gbdtlr.columns.labels import negative_class, spelling
+from gbdtlr.columns.rows import Rows
+from gbdtlr.columns.schema import Clock, Column, Schema
+from gbdtlr.columns.times import ORDER, infer_time_format
+from gbdtlr.logs.log import Log, ReadOptions, Share, open_log
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.training.leaks import refuse_leak
 from gbdtlr.training.options import Options
@@ -140,11 +140,11 @@ def _is_id(name: str) -> bool:
 
 
 def _head(shares: list[Share], names: list[str]) -> dict[str, pa.Array]:
-    """The same first rows however the log is cut into files and blocks, while their types agree."""
+    """The same first rows however the log is cut into files and chunks, while their types agree."""
     wanted = min(_HEAD_ROWS, max(_HEAD_CELLS // len(names), 1000))
     tables: list[pa.RecordBatch] = []
-    for block in (block for share in shares for block in share.blocks()):
-        table = block.read(names).table
+    for chunk in (chunk for share in shares for chunk in share.chunks()):
+        table = chunk.read(names).table
         if tables and table.schema != tables[0].schema:
             break
         tables += [table[:wanted]] if len(table) else []

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gbdtlr.columns.rows import Rows
+from gbdtlr.columns.schema import Schema
 from gbdtlr.features.fields import category_keys
 from gbdtlr.features.history import Past, count_keys, fill_features
-from gbdtlr.features.rows import Rows
-from gbdtlr.features.schema import Schema
 from gbdtlr.features.table import ENTRY, RAW, Coded, Table, encode
 from gbdtlr.linear.online import forget, learn
 from gbdtlr.model.parts import History, Layout, Objective, Sketch

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdtlr.data.log import Block, Share
-from gbdtlr.features.hashing import mixed
-from gbdtlr.features.labels import refuse
-from gbdtlr.features.rows import Reading, Rows
+from gbdtlr.columns.labels import refuse
+from gbdtlr.columns.rows import Reading, Rows
+from gbdtlr.logs.log import Chunk, Share
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.runtime.executor import Executor, Task, ahead, results
+from gbdtlr.runtime.hashing import mixed
 from gbdtlr.training.names import Names, Texts, alphabets, joined_names
 from gbdtlr.training.options import Progress
 
@@ -115,8 +115,8 @@ def merge(*pieces: Piece) -> Piece:
     return Piece(places[order], Rows.join([piece.rows for piece in pieces]).take(order))
 
 
-def _parse(block: Block, reading: Reading, ordinal: bool) -> tuple[Rows, _Facts]:
-    batch, schema = reading.batch(block), reading.schema
+def _parse(chunk: Chunk, reading: Reading, ordinal: bool) -> tuple[Rows, _Facts]:
+    batch, schema = reading.batch(chunk), reading.schema
     rows = reading.rows(batch)
     if schema.time in reading.names:
         refuse(batch, batch.table[schema.time], schema.time, np.isnan(rows.time), "Every row needs a time.")

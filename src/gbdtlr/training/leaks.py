@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr.features.schema import Task
+from gbdtlr.columns.schema import Task
 from gbdtlr.runtime.arrays import Doubles, Singles
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdtlr.data.arrays import from_numpy
-from gbdtlr.data.blocks import Batch
-from gbdtlr.features.cells import MISSING_KEY, as_text, read_column
-from gbdtlr.features.rows import Rows
-from gbdtlr.features.schema import Schema
+from gbdtlr.columns.cells import MISSING_KEY, as_text, read_column
+from gbdtlr.columns.rows import Rows
+from gbdtlr.columns.schema import Schema
+from gbdtlr.logs.buffers import from_numpy
+from gbdtlr.logs.chunks import Batch
 from gbdtlr.runtime.arrays import Keys
 
 _SEARCHED_ROWS = 4096  # of each batch

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gbdtlr.features.schema import Task
+from gbdtlr.columns.schema import Task
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.trees.grow import main_names
 

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdtlr.data.log import Log
-from gbdtlr.features.rows import Reading, Rows
-from gbdtlr.features.schema import Schema
+from gbdtlr.columns.rows import Reading, Rows
+from gbdtlr.columns.schema import Schema
+from gbdtlr.evaluation.metrics import Evaluation
 from gbdtlr.linear.batch import Convergence
-from gbdtlr.metrics import Evaluation
-from gbdtlr.model.logs import restored, tally, total
+from gbdtlr.logs.log import Log
+from gbdtlr.model.measuring import restored, tally, total
 from gbdtlr.model.model import Fitted
 from gbdtlr.model.parts import Curve, Head, Layout, Objective, Scored, Summary
 from gbdtlr.runtime.arrays import Ints

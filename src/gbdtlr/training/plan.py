@@ -7,11 +7,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from gbdtlr.columns.rows import Rows
+from gbdtlr.columns.schema import Schema
 from gbdtlr.features.crosses import Atoms, Cross, CrossSearch
 from gbdtlr.features.fields import BINNING, atom_values, make_fields, quantile_binning
 from gbdtlr.features.history import CODE, FEATURE, MARGIN, NUMBER, RATE, SHARE
-from gbdtlr.features.rows import Rows
-from gbdtlr.features.schema import Schema
 from gbdtlr.features.table import Coded, encode
 from gbdtlr.linear.batch import Problem, solve
 from gbdtlr.linear.design import Design

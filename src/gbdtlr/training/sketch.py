@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gbdtlr.features.hashing import GOLDEN, mix
-from gbdtlr.features.rows import Rows
+from gbdtlr.columns.rows import Rows
 from gbdtlr.model.parts import Sketch
 from gbdtlr.runtime.arrays import Ints, Keys, Slots
+from gbdtlr.runtime.hashing import GOLDEN, mix
 from gbdtlr.runtime.jit import kernel
 
 _HASHES = 4096

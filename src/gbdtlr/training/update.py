@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from gbdtlr.data.log import Log
-from gbdtlr.features.rows import Reading
-from gbdtlr.metrics import Evaluation, Tally
-from gbdtlr.model.logs import restored, tally, total
+from gbdtlr.columns.rows import Reading
+from gbdtlr.evaluation.metrics import Evaluation, Tally
+from gbdtlr.logs.log import Log
+from gbdtlr.model.measuring import restored, tally, total
 from gbdtlr.model.model import Fitted
 from gbdtlr.model.parts import Scored
 from gbdtlr.runtime.arrays import Ints

@@ -11,7 +11,7 @@ import numpy as np
 from gbdtlr.runtime.arrays import Doubles, Singles
 from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion
 from gbdtlr.trees.forest import Forest
-from gbdtlr.trees.from_lightgbm import from_lightgbm
+from gbdtlr.trees.libraries.from_lightgbm import from_lightgbm
 
 _CHECK_EVERY = 5
 _PATIENCE = 1.19  # trees times the learning rate, without a gain

@@ -50,7 +50,7 @@ class _Intervals(NamedTuple):
     closed: Ints  # [cuts]: the interval whose highest value is that cut
 
 
-class _Layout:
+class _Packer:
     """Arrays laid end to end as 32-bit words, each starting on a cache line."""
 
     def __init__(self) -> None:
@@ -74,24 +74,24 @@ class _Layout:
 
 def compile_forest(forest: Forest) -> LeafTable:
     """Build the table. A forest from outside must have passed `validate`."""
-    intervals, layout = _intervals(forest), _Layout()
+    intervals, packer = _intervals(forest), _Packer()
     n_columns = len(intervals.features)
     head = np.zeros(HEADER_SIZE + n_columns * COLUMN_SIZE, np.int32)
-    layout.add(head)
+    packer.add(head)
     columns = head[HEADER_SIZE:].reshape(n_columns, COLUMN_SIZE)
     columns[:, FEATURE], columns[:, NAN_INTERVAL] = intervals.features, intervals.bounds[:-1]
     searches = [_search_tree(cuts) for cuts in intervals.distinct]
     columns[:, DEPTH] = [depth for depth, _ in searches]
     starts = offsets([len(tree) for _, tree in searches])[:-1]
     wide = np.concatenate([[], *(tree for _, tree in searches)])
-    columns[:, SEARCH] = layout.add(_round_down(wide)) + starts
-    columns[:, SEARCH + 1] = layout.add(wide) + 2 * starts
+    columns[:, SEARCH] = packer.add(_round_down(wide)) + starts
+    columns[:, SEARCH + 1] = packer.add(wide) + 2 * starts
 
     most_leaves = int(np.diff(forest.leaf_offsets).max(initial=1))
     width = _mask_width(forest, intervals, most_leaves)
-    body = _add_blocks(layout, forest, intervals, width) if width else _add_nodes(layout, forest, intervals)
+    body = _add_blocks(packer, forest, intervals, width) if width else _add_nodes(packer, forest, intervals)
     head[:HEADER_SIZE] = forest.n_features, forest.n_trees, most_leaves, n_columns, width, body
-    return LeafTable(layout.words())
+    return LeafTable(packer.words())
 
 
 def _intervals(forest: Forest) -> _Intervals:
@@ -131,7 +131,7 @@ def _mask_width(forest: Forest, intervals: _Intervals, most_leaves: int) -> int:
     return width if lookups + vectors * _MASK_WORDS <= _MAX_MASK_WORDS else 0
 
 
-def _add_blocks(layout: _Layout, forest: Forest, intervals: _Intervals, width: int) -> int:
+def _add_blocks(packer: _Packer, forest: Forest, intervals: _Intervals, width: int) -> int:
     lanes, n_intervals = MASK_BITS // width, intervals.bounds[-1]
     n_blocks = -(-forest.n_trees // lanes)
     tree = owners(forest.node_offsets)
@@ -156,13 +156,13 @@ def _add_blocks(layout: _Layout, forest: Forest, intervals: _Intervals, width: i
         vector[cut_slot],
     )
     vector *= _MASK_WORDS
-    vector += layout.add(masks)
+    vector += packer.add(masks)
 
     uses = np.zeros((n_blocks, len(intervals.features)), np.bool_)
     uses[block, intervals.column] = True
-    listed = layout.add(np.nonzero(uses)[1].astype(np.int32)) + offsets(uses.sum(axis=1))
-    lookup = layout.add(vector) + np.arange(n_blocks) * n_intervals
-    return layout.add(np.stack([listed[:-1], listed[1:], lookup], axis=1).astype(np.int32))
+    listed = packer.add(np.nonzero(uses)[1].astype(np.int32)) + offsets(uses.sum(axis=1))
+    lookup = packer.add(vector) + np.arange(n_blocks) * n_intervals
+    return packer.add(np.stack([listed[:-1], listed[1:], lookup], axis=1).astype(np.int32))
 
 
 @kernel
@@ -188,13 +188,13 @@ def _clear_unreachable(
                 taken, other, cut = other, taken, cut + 1
 
 
-def _add_nodes(layout: _Layout, forest: Forest, intervals: _Intervals) -> int:
-    cuts = layout.add(intervals.closed.astype(np.int32)) + forest.cut_offsets
+def _add_nodes(packer: _Packer, forest: Forest, intervals: _Intervals) -> int:
+    cuts = packer.add(intervals.closed.astype(np.int32)) + forest.cut_offsets
     nodes = np.empty((len(forest.feature), NODE_SIZE), np.int32)
-    roots = layout.add(nodes) + forest.node_offsets[:-1] * NODE_SIZE
+    roots = packer.add(nodes) + forest.node_offsets[:-1] * NODE_SIZE
     root = roots[owners(forest.node_offsets)]
     nodes[:, COLUMN], nodes[:, NAN_AT] = intervals.column, intervals.bounds[intervals.column]
     nodes[:, NAN_RIGHT], nodes[:, FIRST_CUT], nodes[:, STOP_CUT] = ~forest.missing_left, cuts[:-1], cuts[1:]
     for field, child in ((LEFT, forest.left), (RIGHT, forest.right)):
         nodes[:, field] = np.where(child < 0, child, root + child * NODE_SIZE)
-    return layout.add(np.where(np.diff(forest.leaf_offsets) > 1, roots, ~0).astype(np.int32))
+    return packer.add(np.where(np.diff(forest.leaf_offsets) > 1, roots, ~0).astype(np.int32))

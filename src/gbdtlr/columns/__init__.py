@@ -1,0 +1,1 @@
+"""What each column means: its codec, and how its role is worked out."""

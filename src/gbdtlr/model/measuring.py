@@ -1,0 +1,145 @@
+"""Scoring and evaluating whole logs, a chunk at a time."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from gbdtlr.columns.cells import MISSING_KEY
+from gbdtlr.columns.rows import Reading, Rows
+from gbdtlr.columns.schema import Schema
+from gbdtlr.evaluation.metrics import Evaluation, Tally, Yardstick
+from gbdtlr.logs.log import Batch, Chunk, Log, ReadOptions, open_log
+from gbdtlr.model.model import Fitted
+from gbdtlr.model.parts import Scored
+from gbdtlr.runtime.arrays import Doubles
+from gbdtlr.runtime.errors import GbdtlrError
+from gbdtlr.runtime.executor import Executor, results
+
+T = TypeVar("T")
+
+SEPARATE = "rows of a separate log"
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """How many rows had, in each of the schema's columns, a value that was missing, infinite or unseen."""
+
+    rows: int
+    counts: np.ndarray  # [columns, 3]
+
+    @classmethod
+    def of(cls, schema: Schema, scored: Scored) -> "Gaps":
+        counts = np.zeros((len(schema.columns), 3), np.int64)
+        category = np.array([column.category for column in schema.columns], bool)
+        number = np.array([column.number for column in schema.columns], bool)
+        counts[category, 0] = _count(scored.rows.keys == MISSING_KEY)
+        counts[number, 0] = _count(np.isnan(scored.rows.numbers))
+        counts[number, 1] = _count(np.isinf(scored.rows.numbers))
+        counts[category, 2] = scored.unseen
+        return cls(scored.rows.size, counts)
+
+    def __add__(self, other: "Gaps") -> "Gaps":
+        return Gaps(self.rows + other.rows, self.counts + other.counts)
+
+    def as_dict(self, schema: Schema) -> dict[str, dict[str, int]]:
+        """For each kind of gap, the columns that had any."""
+        return {
+            kind: {column.name: count for column, count in zip(schema.columns, counts, strict=True) if count}
+            for kind, counts in zip(("missing", "infinite", "unseen"), self.counts.T.tolist(), strict=True)
+        }
+
+
+def _count(flags: np.ndarray) -> np.ndarray | int:
+    return flags.sum(axis=0, dtype=np.int32) if flags.any() else 0
+
+
+def open_for(schema: Schema, source: object, options: ReadOptions) -> Log:
+    """Open a log that has a model's columns."""
+    return open_log(source, options, known=schema.header, optional=[schema.label], verbatim=schema.texts)
+
+
+def predictions(model: Fitted, log: Log, threads: int | None = None) -> Doubles:
+    """Each row's prediction."""
+    reading = Reading.of(log, model.schema, labelled=False)
+    chunks = (chunk for share in log.shares() for chunk in share.chunks())
+    parts = [model.score(reading.rows(reading.batch(chunk)), threads).predictions[:, 0] for chunk in chunks]
+    if not sum(map(len, parts)):
+        raise GbdtlrError("The log has no rows.")
+    return np.concatenate(parts)
+
+
+def evaluate(
+    model: Fitted, log: Log, executor: Executor, threshold: float | None = None, negatives_kept: float = 1.0
+) -> tuple[Evaluation, Gaps]:
+    """The model's figures on a labelled log."""
+    reading = Reading.of(log, model.schema, labelled=True, optional=[model.schema.weight])
+    measure = functools.partial(Measured.of, model.schema, yardstick_at(model, threshold))
+    measured = summed(model, log, reading, executor, negatives_kept, measure)
+    return measured.tally.evaluation(SEPARATE), measured.gaps
+
+
+def yardstick_at(model: Fitted, threshold: float | None) -> Yardstick:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise GbdtlrError(f"--threshold is a probability from 0 to 1, not {threshold}.")
+    return model.objective.yardstick(threshold)
+
+
+@dataclass(frozen=True)
+class Measured:
+    tally: Tally
+    gaps: Gaps
+
+    @classmethod
+    def of(cls, schema: Schema, yardstick: Yardstick, scored: Scored, _: Batch | None = None) -> "Measured":
+        return cls(tally(yardstick, scored), Gaps.of(schema, scored))
+
+    def __add__(self, other: "Measured") -> "Measured":
+        return Measured(self.tally + other.tally, self.gaps + other.gaps)
+
+
+def summed(
+    model: Fitted,
+    log: Log,
+    reading: Reading,
+    executor: Executor,
+    negatives_kept: float,
+    measure: Callable[[Scored, Batch], T],
+) -> T:
+    """The sum of `measure` over a labelled log's scored chunks. It and its results must pickle."""
+    tasks = executor.read(log.shares(), _measure, model, reading, negatives_kept, measure)
+    return total(results(executor, tasks))
+
+
+def _measure(
+    chunk: Chunk,
+    model: Fitted,
+    reading: Reading,
+    negatives_kept: float,
+    measure: Callable[[Scored, Batch], T],
+) -> T:
+    batch = reading.batch(chunk)
+    return measure(model.score(restored(reading.rows(batch), negatives_kept), threads=1), batch)
+
+
+def restored(rows: Rows, negatives_kept: float) -> Rows:
+    """The rows of a down-sampled log, with each negative standing for those that were left out."""
+    if not 0 < negatives_kept < np.inf:
+        raise GbdtlrError(f"--negatives-kept is a share above 0, not {negatives_kept}.")
+    return rows._replace(weight=np.where(rows.label > 0, rows.weight, rows.weight / negatives_kept))
+
+
+def tally(yardstick: Yardstick, scored: Scored) -> Tally:
+    return Tally.of(yardstick, scored.rows.label, scored.rows.weight, scored.predictions)
+
+
+def total(parts: Iterable[T]) -> T:
+    """The sum of the results of a log's chunks."""
+    parts = iter(parts)
+    first = next(parts, None)
+    if first is None:
+        raise GbdtlrError("The log has no rows.")
+    return functools.reduce(operator.add, parts, first)
