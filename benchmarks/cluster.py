@@ -91,11 +91,12 @@ def peak_megabytes(pid: int) -> float:
 def measure(csv: Path, warm_up: Path, workers: int, cores: int, memory: str) -> dict[str, float | str]:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])  # the cluster's processes inherit it
     from gbdtlr.cluster import executor_for
-    from gbdtlr.logs.log import ReadOptions
+    from gbdtlr.logs.options import ReadOptions
     from gbdtlr.model.file import save
-    from gbdtlr.training.columns import open_training_log
-    from gbdtlr.training.options import Options, silent
+    from gbdtlr.training.job import Job, silent
+    from gbdtlr.training.options import Options
     from gbdtlr.training.pipeline import train
+    from gbdtlr.training.roles import open_training_log
 
     options = Options(label="click", time="hour")
     with contextlib.ExitStack() as stack:
@@ -105,9 +106,8 @@ def measure(csv: Path, warm_up: Path, workers: int, cores: int, memory: str) -> 
 
         def fit(paths, progress):
             with executor_for(cores, client) as executor:
-                return train(
-                    open_training_log(paths, options, ReadOptions()), options, executor, progress
-                ).model
+                log = open_training_log(paths, options, ReadOptions())
+                return train(Job(log=log, options=options, executor=executor, progress=progress)).model
 
         fit(warm_up, silent)  # imports and kernels, which a standing cluster has loaded
         moved = between_workers(client) if client else 0
@@ -130,7 +130,7 @@ def measure(csv: Path, warm_up: Path, workers: int, cores: int, memory: str) -> 
             figures |= {f"{name}, MB": count / 1e6 for name, count in traffic.items()}
         save(model, folder / "model")
         digest = hashlib.sha256((folder / "model").read_bytes()).hexdigest()[:8]
-        return figures | {"rows": f"{model.summary.rows:,}", "model file's SHA-256": digest}
+        return figures | {"rows": f"{model._fitted.summary.rows:,}", "model file's SHA-256": digest}
 
 
 def show(found: dict[str, dict[str, float | str]]) -> None:

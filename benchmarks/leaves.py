@@ -43,7 +43,7 @@ def time_lleaves(python, booster, x, threads):
         model, rows = Path(folder, "model.txt"), Path(folder, "rows.npy")
         booster.save_model(model)
         np.save(rows, x)
-        runner = Path(__file__).with_name("lleaves_runner.py")
+        runner = Path(__file__).parent / "peers/lleaves_runner.py"
         command = [python, "-I", runner, model, rows, str(threads), str(REPEATS)]
         return float(subprocess.check_output(command))
 

@@ -11,8 +11,8 @@ import tempfile
 import timeit
 from pathlib import Path
 
-import logs
-from common import apart, flags, gbdtlr, heading, row, run
+from support import logs
+from support.measuring import apart, flags, gbdtlr, heading, row, run
 
 HERE = Path(__file__).parent
 PEER_ROWS = 1_000_000  # train the peer's 100 trees of 64 leaves
@@ -21,7 +21,7 @@ PEER_ROWS = 1_000_000  # train the peer's 100 trees of 64 leaves
 def train_peer(log, folder):
     import numpy as np
     import pandas as pd
-    import peers
+    from peers import models as peers
 
     frame = pd.read_csv(log.train, dtype=dict.fromkeys(log.categorical, "category"), nrows=PEER_ROWS)
     known = {name: frame[name].cat.categories for name in log.categorical}
@@ -53,7 +53,7 @@ def one_row(model_path, log, folder, lleaves_python):
         return ours, float("nan")
     job = [folder / "ordinal.txt", folder / "rows.npy", "1", "50", "one-by-one"]
     return ours, float(
-        subprocess.check_output([lleaves_python, "-I", HERE / "lleaves_runner.py", *job])
+        subprocess.check_output([lleaves_python, "-I", HERE / "peers/lleaves_runner.py", *job])
     ) * 1e3
 
 
@@ -86,7 +86,8 @@ def main():
         for path, rows, repeats in ((log.train, args.rows, 1), (quarter, args.rows // 4, 1), (small, 100, 5)):
             ours = best(lambda path=path: gbdtlr("predict", model, path, "-o", output), repeats)
             theirs = best(
-                lambda path=path: run(sys.executable, HERE / "scoring_peer.py", folder, path, output), repeats
+                lambda path=path: run(sys.executable, HERE / "peers/score_file.py", folder, path, output),
+                repeats,
             )
             cells = (f"{done.seconds:.2f} s, {done.peak_gb:.2f} GB" for done in (ours, theirs))
             row(f"predict, {rows:,} rows", *cells, f"{theirs.seconds / ours.seconds:.1f}")

@@ -24,7 +24,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import serving_fastapi
+from peers import fastapi_server
 
 import gbdtlr
 from gbdtlr.logs.synthetic import write_synthetic
@@ -59,11 +59,11 @@ def prepare(folder: Path, rows: int) -> dict[str, Path]:
     write_synthetic(folder / "next.csv", 10_000, days=1, first_day=10, population=rows)
     model = gbdtlr.train(folder / "days.csv", "click", time="hour", id="id")
     model.save(folder / "model.gbdtlr")
-    text = dict.fromkeys(model.schema.texts, str)
+    text = {name: str for name, role in model.roles.items() if role in ("category", "row id")}
     log, later = (pd.read_csv(folder / name, dtype=text) for name in ("days.csv", "next.csv"))
-    forest, inputs = model.head.forest, model.schema.inputs
+    forest, inputs = model._fitted.head.forest, model._fitted.schema.inputs
     leaves = int(np.diff(forest.leaf_offsets).max())
-    serving_fastapi.train(log[inputs], log["click"], forest.n_trees, leaves, folder / "peer.pickle")
+    fastapi_server.train(log[inputs], log["click"], forest.n_trees, leaves, folder / "peer.pickle")
     print(f"{len(inputs)} columns, {forest.n_trees} trees of up to {leaves} leaves, {rows:,} training rows.")
 
     records, ads = later[inputs].to_dict("records"), later[AD_COLUMNS].to_dict("records")
@@ -130,8 +130,8 @@ def main() -> None:
         script.write_text(SCRIPT)
         commands = {
             OURS: ["-m", "gbdtlr", "serve", folder / "model.gbdtlr", "--port"],
-            PEER: [HERE / "serving_fastapi.py", folder / "peer.pickle"],
-            EMPTY: [HERE / "serving_empty.py"],
+            PEER: [HERE / "peers/fastapi_server.py", folder / "peer.pickle"],
+            EMPTY: [HERE / "peers/empty_server.py"],
         }
         first = workloads["1 row"].read_bytes().partition(b"\n")[0]
         urls = {name: servers.enter_context(running(command, first)) for name, command in commands.items()}

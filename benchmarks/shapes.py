@@ -4,11 +4,11 @@ import argparse
 import tempfile
 from pathlib import Path
 
-import logs
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from common import apart, gbdtlr, heading, row, timed
+from support import logs
+from support.measuring import apart, gbdtlr, heading, row, timed
 
 from gbdtlr import GBDTLRClassifier, load, train
 from gbdtlr.logs.synthetic import synthetic_log

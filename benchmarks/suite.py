@@ -11,17 +11,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import heading, row, timed
-from peers import PEERS, normalised_entropy
+from peers.models import PEERS, normalised_entropy
+from support.ablations import WITHOUT, without
+from support.measuring import heading, row, timed
 
 import gbdtlr
 from gbdtlr.runtime.threads import usable_cores
-from gbdtlr.training.options import STAGES
 
 
-def ours(folder, about, **options):
+def ours(folder, about):
     roles = {name: about[name] for name in ("label", "positive", "time", "id")}
-    model, seconds = timed(gbdtlr.train, folder / "train.csv.gz", **roles, **options)
+    model, seconds = timed(gbdtlr.train, folder / "train.csv.gz", **roles)
     return model.evaluate(folder / "test.csv.gz"), seconds
 
 
@@ -76,8 +76,9 @@ def ablate(suite, sets):
     """How much NE rises without each stage."""
     heading("without", *sets, "geometric mean")
     whole = np.array([ours(suite / name, about)[0]["ne"] for name, about in sets.items()])
-    for stage in STAGES:
-        ratios = [ours(suite / name, about, without=[stage])[0]["ne"] for name, about in sets.items()] / whole
+    for stage in WITHOUT:
+        with without(stage):
+            ratios = [ours(suite / name, about)[0]["ne"] for name, about in sets.items()] / whole
         row(stage, *(f"{ratio - 1:+.2%}" for ratio in (*ratios, statistics.geometric_mean(ratios))))
 
 

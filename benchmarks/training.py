@@ -6,8 +6,8 @@ import sys
 import time
 from pathlib import Path
 
-import logs
-from common import apart, flags, gbdtlr, heading, row, run
+from support import logs
+from support.measuring import apart, flags, gbdtlr, heading, row, run
 
 # shape, rows, peers
 CASES = {
@@ -31,7 +31,7 @@ def ours(log):
 def theirs(peer, log):
     started = time.time()
     job = json.dumps([peer, str(log.train), str(log.test), log.categorical, log.roles])
-    done = run(sys.executable, Path(__file__).with_name("training_peers.py"), job)
+    done = run(sys.executable, Path(__file__).parent / "peers/train_file.py", job)
     found = json.loads(done.output.splitlines()[-1])
     return found["ready"] - started, done.peak_gb, found["ne"]
 

@@ -8,17 +8,17 @@ import argparse
 import json
 from pathlib import Path
 
-import logs
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from common import heading, row, timed
+from support import logs
+from support.measuring import heading, row, timed
 
 import gbdtlr
 
 
 def read(path):
-    names = pyarrow.csv.open_csv(path).schema.names
+    names = pyarrow.csv.open_csv(path)._fitted.schema.names
     options = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     return pyarrow.csv.read_csv(path, convert_options=options)
 
@@ -36,7 +36,7 @@ def measure(name, table, roles):
         training.append(timed(gbdtlr.train, part, **roles)[1])
     retrained, seconds = timed(gbdtlr.train, table[: 9 * size], **roles)
     old, new, best = (each.evaluate(parts[9])["log_loss"] for each in (stale, model, retrained))
-    entropy = retrained.objective.yardstick().entropy
+    entropy = retrained._fitted.objective.yardstick().entropy
     scores = (f"{loss / entropy:.4f}" for loss in (old, new, best))
     update, train = np.mean(updating), np.mean(training)
     row(

@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, settings
 
 import gbdtlr
 from gbdtlr.cli import main
+from gbdtlr.features.store import CODE_COLUMN
 
 settings.register_profile(
     "seeded",
@@ -112,3 +113,14 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def codes():
+    """A model's code for each of its keys."""
+
+    def codes(model):
+        store = model._fitted.store
+        return dict(zip(store.keys().tolist(), store.entries["counts"][:, CODE_COLUMN].tolist(), strict=True))
+
+    return codes

@@ -4,7 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gbdtlr.api import Model, load, train
+    from gbdtlr.api.model import Model, load
+    from gbdtlr.api.training import train
     from gbdtlr.estimators.gbdtlr import GBDTLRClassifier, GBDTLRRegressor
     from gbdtlr.estimators.leaf_encoder import LeafEncoder
     from gbdtlr.runtime.errors import GbdtlrError
@@ -17,13 +18,16 @@ _HOMES = {
     "GBDTLRRegressor": "estimators.gbdtlr",
     "GbdtlrError": "runtime.errors",
     "LeafEncoder": "estimators.leaf_encoder",
+    "Model": "api.model",
+    "load": "api.model",
+    "train": "api.training",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'gbdtlr' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"gbdtlr.{_HOMES.get(name, 'api')}"), name)
+    return getattr(importlib.import_module(f"gbdtlr.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -102,7 +102,7 @@ def test_the_first_bad_line_is_named_and_no_part_stays(cluster, csv, model, tmp_
         folder.mkdir()
     for client in (None, cluster.client):
         with pytest.raises(GbdtlrError, match="line 7001") as caught, executor_for(1, client) as executor:
-            write_parts(model, log, executor, str(folder))
+            write_parts(model._fitted, log, executor, str(folder))
         messages.append(str(caught.value))
         assert not any(folder.iterdir()) if existing else not folder.exists()
     assert messages[0] == messages[1]
@@ -111,7 +111,7 @@ def test_the_first_bad_line_is_named_and_no_part_stays(cluster, csv, model, tmp_
 def test_parts_never_replace_anything(csv, model):
     for taken in (csv, csv.parent):
         with pytest.raises(GbdtlrError, match="new or empty folder"), executor_for(1) as executor:
-            write_parts(model, open_log(csv), executor, str(taken))
+            write_parts(model._fitted, open_log(csv), executor, str(taken))
     assert csv.exists()
 
 
@@ -123,7 +123,7 @@ def test_a_file_that_workers_lack(cluster, csv, model, tmp_path, left, message):
     log = open_log(path)
     path.write_text("".join(lines[:left])) if left else path.unlink()
     with pytest.raises(GbdtlrError, match=message), executor_for(1, cluster.client) as executor:
-        evaluate(model, log, executor)
+        evaluate(model._fitted, log, executor)
 
 
 def test_standard_input(cluster, command, csv, model_file, tmp_path):

@@ -20,7 +20,8 @@ from gbdtlr.logs.log import open_log
 from gbdtlr.model.file import save
 from gbdtlr.model.measuring import evaluate
 from gbdtlr.model.output import write_parts
-from gbdtlr.training.options import Options, silent
+from gbdtlr.training.job import Job, silent
+from gbdtlr.training.options import Options
 from gbdtlr.training.pipeline import train
 
 SMALL = {"chunk_bytes": 100_000, "chunk_rows": 700}  # so that a small log has many shares and chunks
@@ -30,7 +31,12 @@ def trained(source, client, folder, time="hour", progress=silent):
     """The bytes of the model's file."""
     options = Options(label="click", time=time, trees=10)
     with executor_for(None, client) as executor:
-        save(train(open_log(source, **SMALL), options, executor, progress).model, folder / "model")
+        save(
+            train(
+                Job(log=open_log(source, **SMALL), options=options, executor=executor, progress=progress)
+            ).model,
+            folder / "model",
+        )
     return (folder / "model").read_bytes()
 
 
@@ -92,7 +98,7 @@ def test_a_share_is_read_on_after_its_reader_is_lost(csv, tmp_path):
 @pytest.mark.parametrize("name", ["scores", "scores.csv.gz", "scores.parquet"])
 def test_parts_hold_the_local_scores_in_order(cluster, csv, model, tmp_path, name):
     with executor_for(None, cluster.client) as executor:
-        written = write_parts(model, open_log(csv, **SMALL), executor, str(tmp_path / name))
+        written = write_parts(model._fitted, open_log(csv, **SMALL), executor, str(tmp_path / name))
     read = pq.read_table if name.endswith("parquet") else pyarrow.csv.read_csv
     parts = [read(path)["click"] for path in sorted((tmp_path / name).glob("part-*"))]
     assert len(parts) > 10
@@ -105,9 +111,9 @@ def test_the_model_is_sent_once_and_then_freed(cluster, csv, model):
         sent, submit = [], cluster.client.submit
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(cluster.client, "submit", lambda *a, **k: sent.append(len(a[2])) or submit(*a, **k))
-            evaluate(model, open_log(csv, **SMALL), executor)
+            evaluate(model._fitted, open_log(csv, **SMALL), executor)
     assert len(sent) > 3
-    assert sum(size > model.history.entries.nbytes for size in sent) == 1
+    assert sum(size > model._fitted.store.slots.nbytes for size in sent) == 1
     deadline = time.monotonic() + 10
     while any(cluster.client.has_what().values()):
         assert time.monotonic() < deadline
@@ -133,7 +139,7 @@ def test_s3(cluster, s3, csv, model, tmp_path):
     assert trained(uri("days/*.csv"), cluster.client, tmp_path) == trained(csv, None, tmp_path)
 
     with executor_for(None, cluster.client) as executor:
-        write_parts(model, open_log(uri("days"), **SMALL), executor, uri("scores.parquet"))
+        write_parts(model._fitted, open_log(uri("days"), **SMALL), executor, uri("scores.parquet"))
     scores = pq.read_table("logs/scores.parquet", filesystem=system)
     assert np.array_equal(scores["click"], model.predict(csv))
 
@@ -143,7 +149,7 @@ def test_s3(cluster, s3, csv, model, tmp_path):
         executor_for(None, cluster.client) as executor,
         pytest.raises(gbdtlr.GbdtlrError, match="line 12002"),
     ):
-        write_parts(model, open_log(uri("days"), **SMALL), executor, uri("failed"))
+        write_parts(model._fitted, open_log(uri("days"), **SMALL), executor, uri("failed"))
     assert system.get_file_info("logs/failed").type == pyarrow.fs.FileType.NotFound
 
     with pytest.raises(gbdtlr.GbdtlrError, match="No file found at 's3://logs/absent"):

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gbdtlr import GbdtlrError
-from gbdtlr.columns.cells import BLANK, DECIMAL, ID_LIKE, INTEGER, MISSING_KEY, TEXT, read_column
+from gbdtlr.columns.cells import BLANK, DECIMAL, ID_LIKE, INTEGER, MISSING_KEY, TEXT
+from gbdtlr.columns.codec import Codec
 from gbdtlr.logs.request import MISSING
 
 SPACES = " \t\r\n\0\u00a0\u202f\u3000\ufeff"
@@ -16,7 +17,7 @@ FIGURES = st.text("0123456789.-+eE", max_size=8) | st.floats().map(repr) | st.in
 
 
 def keys(values, kind=None):
-    return read_column(pa.array(values, kind), "x", key=True, number=False).keys.tolist()
+    return Codec("x", number=False, category=True).read(pa.array(values, kind)).keys.tolist()
 
 
 def slow_number(text):
@@ -32,7 +33,7 @@ def slow_number(text):
 @settings(max_examples=200)
 @given(st.lists(FIGURES, min_size=1))
 def test_numbers_are_those_that_python_reads(texts):
-    cells = read_column(pa.array(texts), "x", key=False, number=True)
+    cells = Codec("x", number=True, category=False).read(pa.array(texts))
     for text, number, kind in zip(texts, cells.numbers, cells.kinds, strict=True):
         expected = slow_number(text)
         assert (kind == TEXT) == (expected is None), text
@@ -63,7 +64,7 @@ def test_binary_numbers_have_the_keys_of_their_text(whole, number):
 
 @given(st.text(SPACES), st.sampled_from(["12", "à", "广告", "a b", "¡", "ࠠ", ""]), st.text(SPACES))
 def test_surrounding_spaces_do_not_count(before, text, after):
-    cells = read_column(pa.array([before + text + after, text]), "x", key=True, number=True)
+    cells = Codec("x", number=True, category=True).read(pa.array([before + text + after, text]))
     assert cells.keys[0] == cells.keys[1] and cells.kinds[0] == cells.kinds[1]
     assert (cells.keys[0] == MISSING_KEY) == (not text)
 
@@ -93,7 +94,7 @@ def test_keys_never_change():
     ],
 )
 def test_kinds(kind, texts):
-    assert read_column(pa.array(texts), "x", key=False, number=True).kinds.tolist() == [kind] * len(texts)
+    assert Codec("x", number=True, category=False).read(pa.array(texts)).kinds.tolist() == [kind] * len(texts)
 
 
 @pytest.mark.parametrize(
@@ -106,11 +107,11 @@ def test_kinds(kind, texts):
 )
 def test_every_type_reads_alike_from_a_slice(kind):
     texts = pa.array(["9", "3", None, "100", "3"])
-    cells = read_column(texts.cast(kind)[1:], "x", key=True, number=True)
+    cells = Codec("x", number=True, category=True).read(texts.cast(kind)[1:])
     assert cells.keys.tolist() == [3, MISSING_KEY, 100, 3]
     np.testing.assert_array_equal(cells.numbers, [3, np.nan, 100, 3])
 
 
 def test_a_nested_column_is_named():
-    with pytest.raises(GbdtlrError, match=r"'x' has the type.*--ignore"):
+    with pytest.raises(GbdtlrError, match=r"'x' has the type.*ignore="):
         keys([[1], [2]])

@@ -1,14 +1,15 @@
 import pyarrow as pa
 import pytest
 
-from gbdtlr.columns.kinds import infer_column, lost_digits
+from gbdtlr.columns.kinds import infer_codec, lost_digits
+from gbdtlr.logs.chunks import Batch, Origin
 
 WHOLE = [str(7 * at % 300) for at in range(200)]
 AMOUNTS = [f"{whole}.25" for whole in WHOLE]
 
 
 def role(values):
-    return infer_column(pa.array(values), "x").role
+    return infer_codec(Batch.of([pa.array(values)], ["x"], Origin(len(values), str)), "x").role
 
 
 def test_numbers():

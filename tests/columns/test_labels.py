@@ -33,15 +33,15 @@ def test_spellings_give_one_model(click_table, small_model, small_log, no, yes, 
 @pytest.mark.parametrize(
     ("no", "yes", "positive", "message"),
     [
-        (1, 2, None, r"row \d+: column 'click' holds '2'.*--positive"),
-        ("view", "click", None, "--positive"),
-        (0, 0.5, None, "--task regression"),
+        (1, 2, None, r"row \d+: column 'click' holds '2'.*positive="),
+        ("view", "click", None, "positive="),
+        (0, 0.5, None, "task='regression'"),
         (None, 1, None, "is empty. Every row needs a label"),
         (float("nan"), 1.0, None, "Every row needs a label"),
         ("NA", "click", "click", "Every row needs a label"),
         (0, 0, None, "one class"),
         (1, 1, None, "one class"),
-        ("view", "click", "clik", r"holds 'click'.*\(--positive\) is 'clik'"),
+        ("view", "click", "clik", r"holds 'click'.*\(positive=\) is 'clik'"),
     ],
 )
 def test_other_labels_are_refused(click_table, no, yes, positive, message):

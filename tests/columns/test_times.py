@@ -1,11 +1,15 @@
 import datetime as dt
-import pickle
 
 import numpy as np
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from gbdtlr.columns.times import ORDER, UnreadableTime, infer_time_format, one_to_seconds, to_seconds
+import gbdtlr
+from gbdtlr.columns.codec import Codec
+from gbdtlr.columns.kinds import infer_time_format
+from gbdtlr.columns.times import ORDER
 from gbdtlr.runtime.errors import GbdtlrError
 
 START = dt.datetime(2014, 10, 21, tzinfo=dt.UTC)
@@ -29,6 +33,15 @@ SPELLINGS = [
     ("epoch", lambda t: t.timestamp() * 1000),
     ("epoch", lambda t: int(t.timestamp()) * 10**9),
 ]
+
+
+def to_seconds(column, time_format):
+    return Codec("t", number=True, time_format=time_format).read(column).numbers
+
+
+def one_to_seconds(value, time_format):
+    """As a dict's value is read."""
+    return to_seconds(pa.array([Codec("t", time_format=time_format).spell(value)]), time_format)[0]
 
 
 @pytest.mark.parametrize("count", [3, 600])
@@ -60,10 +73,9 @@ def test_a_stated_unit_is_taken_at_its_word():
 
 
 def test_ambiguous_dates_ask():
-    with pytest.raises(GbdtlrError, match=r"'01/02/2024'.*--time-format"):
+    with pytest.raises(GbdtlrError, match=r"'01/02/2024'.*time_format="):
         infer_time_format(pa.array(["01/01/2024", "01/02/2024"]), "t")
-    with pytest.raises(UnreadableTime):
-        one_to_seconds("01/02/2024", "iso")
+    assert np.isnan(one_to_seconds("01/02/2024", "iso"))
     assert one_to_seconds("01/02/2024", "%d/%m/%Y") == one_to_seconds("2024-02-01", "iso")
 
 
@@ -71,13 +83,52 @@ def test_ambiguous_dates_ask():
 @pytest.mark.parametrize(("time_format", "bad"), [("yymmddhh", "14133100"), ("epoch", "7"), (ORDER, "inf")])
 def test_a_bad_value_names_its_row(time_format, bad, count):
     values = [f"{START + dt.timedelta(hours=hour):%y%m%d%H}" for hour in range(count)]
-    with pytest.raises(UnreadableTime, match=bad) as caught:
-        to_seconds(pa.array([*values, bad, bad]), time_format)
-    assert pickle.loads(pickle.dumps(caught.value)).row == count
+    table = {"t": [*values, bad, bad], "x": [1] * count + [2, 2], "click": [0] * count + [1, 0]}
+    with pytest.raises(GbdtlrError, match=f"row {count + 1}: column 't' holds '{bad}'"):
+        gbdtlr.train(table, "click", time="t", time_format=time_format)
+
+
+@settings(max_examples=300)
+@given(
+    st.datetimes(dt.datetime(1000, 1, 1)),
+    st.integers(-12 * 60, 14 * 60),
+    st.sampled_from(
+        [
+            "%Y-%m-%dT%H:%M:%S.%f%z",
+            "%Y%m%dT%H%M%S%z",
+            "%a, %d %b %Y %H:%M:%S %z",
+            "%B %d, %Y %I:%M:%S %p",
+            "%Y年%m月%d日 %H:%M",
+            "%d-%b-%Y",
+        ]
+    ),
+)
+def test_dates_are_those_that_python_reads(moment, minutes, pattern):
+    text = moment.replace(tzinfo=dt.timezone(dt.timedelta(minutes=minutes))).strftime(pattern)
+    read = dt.datetime.strptime(text, pattern)
+    expected = read.replace(tzinfo=read.tzinfo or dt.UTC).timestamp()
+    assert one_to_seconds(text, "iso") == pytest.approx(expected, abs=1e-4, rel=0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2023-02-29",
+        "2024-04-31",
+        "2024-13-01",
+        "2024-01-01 24:00",
+        "2024-01",
+        "1.2.3",
+        "2024-01-01 EST",
+        "Oct 2014",
+    ],
+)
+def test_what_is_no_time(text):
+    assert np.isnan(one_to_seconds(text, "iso"))
 
 
 def test_unknown_formats_are_refused():
-    with pytest.raises(GbdtlrError, match="--time-format"):
+    with pytest.raises(GbdtlrError, match="time_format="):
         infer_time_format(pa.array(["soon"]), "t")
     with pytest.raises(GbdtlrError, match="day-first"):
         one_to_seconds("1", "dayfirst")

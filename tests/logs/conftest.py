@@ -2,7 +2,8 @@ import pickle
 
 import pytest
 
-from gbdtlr.logs.log import ReadOptions, open_log
+from gbdtlr.logs.log import open_log
+from gbdtlr.logs.options import ReadOptions
 
 
 def _batches(source, columns=None, options=None, **request):

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gbdtlr.logs.log import ReadOptions, open_log
+from gbdtlr.logs.log import open_log
+from gbdtlr.logs.options import ReadOptions
 from gbdtlr.logs.request import MAX_COLUMNS, MAX_ROW_BYTES
 from gbdtlr.runtime.errors import GbdtlrError
 
@@ -44,7 +45,6 @@ FORMS = {
     "title": "Clicks in March\n\n" + CLEAN,
     "padded title": "Clicks in March,,\n,,\n" + CLEAN,
     "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
-    "decimal comma": CLEAN.replace(",", ";").replace(".", ","),
 }
 
 
@@ -69,9 +69,9 @@ FAULTS = {
     "totals": (CLEAN + "Total,,21.5\n", "line 5: 'Total' starts a row of totals"),
     "short totals": (CLEAN + "Total,21.5\n\n", "row of totals"),
     "reordered header": (third_line("site,click,price\n"), "line 3: the header comes again"),
-    "not utf-8": (third_line("1,广告,2\n").encode("gbk"), "line 3.*--encoding"),
-    "header not utf-8": (CLEAN.replace("site", "广告").encode("gbk"), "line 1.*--encoding"),
-    "utf-16": (CLEAN.encode("utf-16"), "--encoding utf-16"),
+    "not utf-8": (third_line("1,广告,2\n").encode("gbk"), "line 3.*encoding="),
+    "header not utf-8": (CLEAN.replace("site", "广告").encode("gbk"), "line 1.*encoding="),
+    "utf-16": (CLEAN.encode("utf-16"), "encoding='utf-16'"),
     "binary": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary file"),
     "old spreadsheet": (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "spreadsheet"),
     "no header": (BODY, "no column names, so 'click'"),
@@ -99,14 +99,14 @@ def test_options(read, write):
     chinese = CLEAN.replace("12345e67", "广告")
     for encoding in ("gbk", "utf-16"):
         assert read(write(chinese.encode(encoding)), options={"encoding": encoding})["site"][0] == "广告"
-    with pytest.raises(GbdtlrError, match="--encoding"):
+    with pytest.raises(GbdtlrError, match="encoding="):
         read(write(chinese), options={"encoding": "ascii"})
     assert read(write("1,2,3\n4,5,6\n" + CLEAN), options={"skip_rows": 2}) == TABLE
     assert read(write(CLEAN.replace(",", "\x01")), options={"separator": "\x01"}) == TABLE
     assert read(write("7,8\n1,2\n"), options={"header": True}) == {"7": ["1"], "8": ["2"]}
     assert read(write("a,b\n1,2\n"), options={"header": False}) == {"1": ["a", "1"], "2": ["b", "2"]}
     for bad in ({"encoding": "zip"}, {"separator": "::"}, {"decimal": ";"}, {"skip_rows": -1}):
-        with pytest.raises(GbdtlrError, match="--"):
+        with pytest.raises(GbdtlrError, match=f"{next(iter(bad))}="):
             ReadOptions(**bad)
 
 
@@ -151,42 +151,6 @@ def test_headerless(read, write):
         read(write("1,a,5,6\n"), **model)
     with pytest.raises(GbdtlrError, match="the first file has 3"):
         read([write("1,a,5\n", "a"), write("1,a,5,6\n", "b")], known=["1"])
-
-
-def amounts(write, values, separator="\t"):
-    return write(f"click{separator}x\n" + "".join(f"1{separator}{value}\n" for value in values))
-
-
-@pytest.mark.parametrize(
-    ("values", "separator", "decimal", "expected"),
-    [
-        (["1,5", "2", "NA"], ";", None, ["1.5", "2", "NA"]),
-        (["1,5", "1.234"], "\t", ",", ["1.5", "1234"]),
-        (["1.234,5", "-7,25"], "\t", None, ["1234.5", "-7.25"]),
-        (['"1,234.5"', "7"], ",", None, ["1234.5", "7"]),
-        (["1,234,567", "1,234"], "\t", None, ["1234567", "1234"]),
-        (["1 234", "12\u00a0345", "1'234"], ",", None, ["1234", "12345", "1234"]),
-        (["\u22121.5", "2"], ",", None, ["-1.5", "2"]),
-        (["1,234", "5"], "\t", ".", ["1234", "5"]),
-        (["1,5", "2,5", "3,5", "4,5", "12x"], ";", None, ["1.5", "2.5", "3.5", "4.5", "12x"]),
-        (["12,7", "3"], "\t", ".", None),
-        (["12,7,33", "1,5"], ";", None, None),
-        (["101,202,303", "404"], "\t", None, None),
-        (["192.168.100.200"], ";", ",", None),
-        (["21.10.2014"], ";", ",", None),
-        (["1.234", "2.500"], ",", None, None),
-    ],
-)
-def test_marked_numbers(read, write, values, separator, decimal, expected):
-    assert read(amounts(write, values, separator), options={"decimal": decimal})["x"] == (expected or values)
-
-
-@pytest.mark.parametrize(("value", "separator"), [("1,5", "\t"), ("1,234", "\t"), ("1.234", ";")])
-def test_ambiguous_numbers_ask(read, write, value, separator):
-    path = amounts(write, ["7"] * 300 + [value], separator)
-    with pytest.raises(GbdtlrError, match=r"line 302, column 'x'.*--decimal"):
-        read(path)
-    assert read(path, verbatim=["X"])["x"][-1] == value
 
 
 CELLS = st.text(alphabet='ab7 ,;|\t"\n\r广', max_size=6).map(lambda text: text.replace("7", "x7"))

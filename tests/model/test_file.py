@@ -1,6 +1,10 @@
-import hashlib
-import json
+import os
+import runpy
 import struct
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,48 +13,8 @@ import gbdtlr
 from gbdtlr import GbdtlrError
 from gbdtlr.model import file
 
-PREFIX = struct.Struct("<8sIIQ32s8x")
-EXTREMES = [0, 1, -1, 2, 5, 64, 1000, 2**31 - 1, -(2**31), 0x7F800000, 0x7FF00000]
-
-
-def opened(path):
-    data = path.read_bytes()
-    end = PREFIX.size + PREFIX.unpack_from(data)[2]
-    return json.loads(data[PREFIX.size : end]), bytearray(data[end:])
-
-
-def sealed(header, arrays, version=file.VERSION):
-    """A file with the right checksum."""
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 64)
-    body = text + arrays
-    return (
-        PREFIX.pack(b"\x89GBDTLR\n", version, len(text), 64 + len(body), hashlib.sha256(body).digest()) + body
-    )
-
-
-def places(node):
-    """Each (container, key) of a JSON tree."""
-    for key in list(node) if isinstance(node, dict) else range(len(node)):
-        yield node, key
-        if isinstance(node[key], dict | list):
-            yield from places(node[key])
-
-
-def mutated(path, random):
-    header, arrays = opened(path)
-    if random.random() < 0.4:
-        spots = list(places(header | {"summary": {}} if random.random() < 0.8 else header))
-        node, key = spots[random.integers(len(spots))]
-        near = [node[key] + step for step in (-64, -1, 1, 64)] if type(node[key]) is int else []
-        values = [*near, *near, *EXTREMES[:3], 2**63, 1e300, 1e-300, None, True, False, "", "site", []]
-        node[key] = values[random.integers(len(values))]
-    else:
-        starts = sorted({start for start, _ in header["arrays"].values()} | {len(arrays)})
-        at = random.integers(len(starts) - 1)
-        words = np.frombuffer(arrays, "<i4")[starts[at] // 4 : starts[at + 1] // 4]
-        words[random.integers(min(len(words), random.choice([16, 10**6])))] = random.choice(EXTREMES)
-    return sealed(header, arrays)
+DAMAGE = Path(__file__).with_name("damage.py")
+PREFIX, opened, sealed = map(runpy.run_path(DAMAGE).get, ("PREFIX", "opened", "sealed"))
 
 
 def test_a_seed_gives_one_file_on_any_threads(click_table, tmp_path):
@@ -100,33 +64,43 @@ def test_what_is_not_a_readable_model(small_model_path, small_log, write, tmp_pa
     [
         ("forest.feature", 0, 1000),
         ("forest.left", 0, 0),
-        ("layout.fields", 0, 5),
-        ("layout.features", 0, 99),
-        ("layout.features", 1, 1000),
-        ("layout.binnings", 0, 1000),
+        ("plan.fields", 0, 5),
+        ("plan.features", 0, 99),
+        ("plan.features", 1, 1000),
+        ("plan.binnings", 0, 1000),
         ("head.bounds", 2, 1000),
-        ("history.entries", 3, 0x7F800000),
+        ("entries.beliefs", 3, 0x7F800000),
+        ("store.slots", 2, 10**6),
     ],
 )
 def test_an_index_out_of_range_is_refused(small_model_path, write, array, word, value):
     header, arrays = opened(small_model_path)
-    struct.pack_into("<i", arrays, header["arrays"][array][0] + 4 * word, value)
+    struct.pack_into("<i", arrays, header["arrays"][array]["offset"] + 4 * word, value)
     with pytest.raises(GbdtlrError, match=r"damaged.*see (its|their)"):
         gbdtlr.load(write(sealed(header, arrays)))
 
 
-def test_a_mutated_file_is_refused_or_scores(small_model_path, click_table, write):
-    """With NUMBA_BOUNDSCHECK=1 and an empty NUMBA_CACHE_DIR, this also checks each index in the kernels."""
-    random, table, scored = np.random.default_rng(0), click_table(50), 0
-    for _ in range(300):
-        try:
-            model = gbdtlr.load(write(mutated(small_model_path, random)))
-            scores = [*model.predict(table), model.predict_one({name: table[name][0] for name in table})]
-        except GbdtlrError:
-            continue
-        assert all(0 < score < 1 for score in scores)
-        scored += 1
-    assert 30 < scored < 270
+def test_no_damaged_file_makes_a_kernel_read_out_of_bounds(tmp_path):
+    """Numba checks bounds only in kernels that it compiles afresh, so this needs a process and a cache of its own."""
+    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    run = subprocess.run([sys.executable, DAMAGE, tmp_path], env=checked, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert all(30 < int(scored) < 270 for scored in run.stdout.split()), run.stdout
+
+
+def test_a_further_array_of_the_store_is_saved_and_kept_by_updates(small_model, click_table, tmp_path):
+    model = small_model._fitted
+    extra = np.full((len(model.store.entries["counts"]), 3), 7, np.float32)
+    file.save(
+        replace(model, store=replace(model.store, entries=model.store.entries | {"extra": extra})),
+        tmp_path / "m",
+    )
+    entries = (
+        gbdtlr.load(tmp_path / "m")
+        .update(click_table(seed=1) | {"banner": list(range(500))}, force=True)
+        ._fitted.store.entries
+    )
+    assert len(entries["extra"]) > len(extra) and (entries["extra"] == 7).all()
 
 
 def test_rare_ids_are_not_stored(click_table, tmp_path):

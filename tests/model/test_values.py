@@ -136,13 +136,13 @@ def test_an_accent_is_one_category_however_it_is_stored(click_table):
 
 def test_text_long_after_numbers_is_reported(write):
     log = write("click,code\n" + "0,1\n1,2\n0,2\n1,1\n" * 13_000 + "1,abc\n")
-    with pytest.raises(GbdtlrError, match=r"line 52002: column 'code' holds 'abc'.*--categorical"):
+    with pytest.raises(GbdtlrError, match=r"line 52002: column 'code' holds 'abc'.*categorical="):
         gbdtlr.train(log, "click")
 
 
-def test_a_new_category_in_an_update_moves_no_old_code(small_model, click_table):
+def test_a_new_category_in_an_update_moves_no_old_code(small_model, click_table, codes):
     updated = small_model.update(click_table(seed=1) | {"site": ["0", "news"] * 250}, force=True)
-    old, new = ({entry["key"]: entry["code"] for entry in m.history.entries} for m in (small_model, updated))
+    old, new = map(codes, (small_model, updated))
     assert old.items() < new.items()
 
 

@@ -3,9 +3,8 @@ import pandas as pd
 import pytest
 
 import gbdtlr
-from gbdtlr.columns.rows import Reading
-from gbdtlr.logs.log import ReadOptions
-from gbdtlr.model.measuring import open_for
+from gbdtlr.columns.reading import Reading
+from gbdtlr.logs.log import open_log
 
 KINDS = {
     "default": {"label": "click", "ignore": ["amount", "note"], "weight": "w"},
@@ -70,7 +69,6 @@ def model(request, models):
 @pytest.fixture
 def rows(model, later):
     """The later log, as the model reads it."""
-    log = open_for(model.schema, later, ReadOptions())
-    reading = Reading.of(log, model.schema, labelled=False)
-    (chunk,) = (chunk for share in log.shares() for chunk in share.chunks())
-    return reading.rows(reading.batch(chunk))
+    log = open_log(later)
+    (rows,) = Reading.of(log, model._fitted.schema, labelled=False).all_rows(log)
+    return rows

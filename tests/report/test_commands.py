@@ -50,7 +50,7 @@ def test_train_and_evaluate_print_the_same_segments(folder):
         (f"{TRAIN} --report new.gbdtlr", "also an input"),
         (f"{TRAIN} --test later.csv --report later.csv", "also an input"),
         (f"{TRAIN} --test short.csv", "test log cannot be scored.*price"),
-        (f"{TRAIN} --by note", "needs --test"),
+        (f"{TRAIN} --by note", "needs a separate log"),
         (f"{TRAIN} --by sloot", "Did you mean 'slot'"),
         ("evaluate old.gbdtlr later.csv --report old.gbdtlr", "also an input"),
         ("explain old.gbdtlr --row 1", "needs a log"),

@@ -7,9 +7,11 @@ from gbdtlr.report.contributions import Attribution
 
 
 def test_contributions_add_up_to_each_score(model, later, rows):
-    attribution, predicted = Attribution(model), model.predict(later)
+    attribution, predicted = Attribution(model._fitted), model.predict(later)
     scores = attribution.baseline + attribution.of(rows).sum(axis=1)
-    np.testing.assert_allclose(scores, logit(predicted) if model.objective.clicks else predicted, atol=1e-9)
+    np.testing.assert_allclose(
+        scores, logit(predicted) if model._fitted.objective.clicks else predicted, atol=1e-9
+    )
 
 
 def test_a_row_is_explained_in_its_own_values(model, later):

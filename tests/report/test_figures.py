@@ -9,9 +9,9 @@ from sklearn import metrics as sk
 
 import gbdtlr
 from gbdtlr.evaluation.metrics import Yardstick
+from gbdtlr.evaluation.slices import TRACKED, Periods, Segments
 from gbdtlr.logs.log import open_log
 from gbdtlr.report import findings
-from gbdtlr.report.slices import TRACKED, Periods, Segments
 from gbdtlr.runtime.executor import LocalExecutor
 
 
@@ -36,7 +36,7 @@ def test_segments_match_evaluating_their_rows(model, later, column):
     assert {part["value"] for part in found["slices"]} == groups.keys()
     for part in found["slices"]:
         alone = model.evaluate(groups[part["value"]])
-        keys = ["rows", "ne", "calibration"] if model.objective.clicks else ["rows", "rmse"]
+        keys = ["rows", "ne", "calibration"] if model._fitted.objective.clicks else ["rows", "rmse"]
         assert [part[key] for key in keys] == pytest.approx([alone[key] for key in keys])
 
 
@@ -47,7 +47,7 @@ def test_blocks_merge_to_the_same_figures_through_pickle(models, later):
 
     with Pickling(1) as executor:
         whole, split = (
-            findings.of_log(models["default"], open_log(later, chunk_rows=rows), executor, ["note"])
+            findings.of_log(models["default"]._fitted, open_log(later, chunk_rows=rows), executor, ["note"])
             for rows in (10_000, 200)
         )
     assert 5 < len(whole.over_time) <= 12

@@ -7,7 +7,7 @@ import re
 import numpy as np
 from scipy.special import logit
 
-from gbdtlr.features.history import CODE, MARGIN, NUMBER, RATE, SHARE
+from gbdtlr.features.plan import CODE, MARGIN, NUMBER, RATE, SHARE
 from gbdtlr.report.rules import RuleWriter
 
 SIGNS = {"<": operator.lt, "≤": operator.le, ">": operator.gt, "≥": operator.ge, "=": operator.eq}
@@ -16,7 +16,7 @@ VALUE = r"-?(?:[\d.]+|inf)%?|the average"
 
 class Reader:
     def __init__(self, model, frame, trace):
-        self.frame, self.subjects, objective = frame, {}, model.objective
+        self.frame, self.subjects, objective = frame, {}, model._fitted.objective
 
         def plain(number):
             return number
@@ -27,8 +27,14 @@ class Reader:
         def margin(chance):
             return logit(chance) - logit(objective.average) - np.log(objective.negatives_kept)
 
-        for (kind, source), values in zip(model.layout.features.tolist(), trace.features.T, strict=True):
-            name = model.schema.numbers[source].name if kind == NUMBER else model.field_name(source)
+        for (kind, source), values in zip(
+            model._fitted.plan.features.tolist(), trace.features.T, strict=True
+        ):
+            name = (
+                model._fitted.schema.numbers[source].name
+                if kind == NUMBER
+                else model._fitted.field_name(source)
+            )
             subject, stored = {
                 NUMBER: (name, plain),
                 MARGIN: ("LR's estimate", margin if objective.clicks else amount),
@@ -71,22 +77,22 @@ class Reader:
 
 
 def test_each_rule_selects_exactly_its_leaf(model, later, rows):
-    trace, writer = model.trace(rows), RuleWriter(model)
-    reader, sizes = Reader(model, later, trace), np.diff(model.head.forest.leaf_offsets)
+    trace, writer = model._fitted.trace(rows)[1], RuleWriter(model._fitted)
+    reader, sizes = Reader(model, later, trace), np.diff(model._fitted.head.forest.leaf_offsets)
     assert sizes.sum() > 100
     for tree, size in enumerate(sizes.tolist()):
         for leaf in range(size):
             text = " and ".join(writer.rule(tree, leaf).conditions)
-            assert (reader.rows(text) == (trace.leaves[:, tree] == leaf)).all(), text
+            assert (reader.rows(text) == (trace.leaves[:, tree] == sizes[:tree].sum() + leaf)).all(), text
 
 
 def test_shown_rules_carry_their_leaf_s_support_and_effect(model):
-    rules, head = model.explain(rules=4).rules, model.head
+    rules, head = model.explain(rules=4).rules, model._fitted.head
     assert len(rules) == 4
     for rule in rules:
         at = head.forest.leaf_offsets[rule.tree] + rule.leaf
         assert rule.support == head.support[at]
-        assert np.isclose(rule.effect * head.forests / model.objective.spread, head.means[at])
+        assert np.isclose(rule.effect * head.forests / model._fitted.objective.spread, head.means[at])
 
 
 def test_rules_use_the_log_s_names_and_merge_conditions(models):

@@ -24,7 +24,9 @@ def test_health_and_metadata(client, model, server):
     assert not client.is_model_ready("ctr", "0")
     assert not client.is_model_ready("other")
     assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
-    assert [given["name"] for given in client.get_model_metadata("ctr")["inputs"]] == model.schema.inputs
+    assert [
+        given["name"] for given in client.get_model_metadata("ctr")["inputs"]
+    ] == model._fitted.schema.inputs
     with pytest.raises(InferenceServerException, match="only model here is 'ctr'"):
         client.get_model_metadata("other")
 
@@ -34,7 +36,7 @@ def test_a_real_client_gets_the_same_scores(client, model, rows, binary):
     kinds = {"C1": np.int32, "C14": np.uint64, "C15": np.float32, "C16": np.float64, "hour": np.int64}
     columns = {
         name: np.array([row[name] for row in rows]).astype(kinds.get(name, object))
-        for name in model.schema.inputs
+        for name in model._fitted.schema.inputs
     }
     columns["C17"] = columns["C17"].reshape(-1, 1)
     columns["site_id"] = columns["site_id"][:1]

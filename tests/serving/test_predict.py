@@ -94,7 +94,7 @@ def test_wrong_paths_and_methods(server):
 def test_the_openapi_description_is_valid_and_its_paths_exist(server, model):
     _, description = server.ask("/openapi.json")
     openapi_spec_validator.validate(description)
-    assert list(description["components"]["schemas"]["Row"]["properties"]) == model.schema.inputs
+    assert list(description["components"]["schemas"]["Row"]["properties"]) == model._fitted.schema.inputs
     for path, methods in description["paths"].items():
         assert server.ask(path)[0] == (200 if "get" in methods else 405)
 

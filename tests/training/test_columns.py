@@ -53,7 +53,10 @@ def test_a_clock_is_an_input_once_the_log_has_gone_round_it(click_table):
 
 def test_times_that_only_give_an_order_are_reported(click_table):
     serials = [45354 + at / 24 for at in range(500)]
-    assert "only orders the rows" in train(click_table() | {"when": serials}, time="when").summary.notes[0]
+    assert (
+        "only orders the rows"
+        in train(click_table() | {"when": serials}, time="when")._fitted.summary.notes[0]
+    )
 
 
 @pytest.mark.parametrize(

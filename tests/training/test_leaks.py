@@ -29,7 +29,7 @@ def with_column(table, make):
 @pytest.mark.parametrize("leak", LEAKS)
 def test_a_leak_is_named_unless_kept(click_table, leak):
     table = with_column(click_table(1000), LEAKS[leak])
-    with pytest.raises(GbdtlrError, match=r"'after' gives the label away.*--ignore 'after'.*--keep 'after'"):
+    with pytest.raises(GbdtlrError, match=r"'after' gives the label away.*ignore='after'.*keep='after'"):
         gbdtlr.train(table, "click")
     assert "dropped" not in gbdtlr.train(table, "click", keep="after", trees=2).roles["after"]
 

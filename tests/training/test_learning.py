@@ -7,6 +7,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 import gbdtlr
+from gbdtlr.features.store import LABELS, WEIGHT
 
 
 def clicks(rng, logits):
@@ -39,7 +40,7 @@ def fitted(logs):
 
 def test_it_finds_the_cross_and_beats_lightgbm(logs, fitted):
     train, test = logs
-    assert set(fitted.field_columns(fitted.crosses[0])) == {"site", "ad"}
+    assert set(fitted._fitted.field_columns(fitted._fitted.plan.crosses[0])) == {"site", "ad"}
     data = lightgbm.Dataset(
         train.drop(columns="click"), train.click, categorical_feature=["site", "ad", "user"]
     )
@@ -47,8 +48,8 @@ def test_it_finds_the_cross_and_beats_lightgbm(logs, fitted):
     found = fitted.evaluate(test)
     assert found["log_loss"] < 0.98 * log_loss(test.click, peer.predict(test.drop(columns="click")))
     assert found["calibration"] == pytest.approx(1, abs=0.04)
-    assert fitted.summary.convergence.converged
-    assert np.diff(fitted.head.forest.leaf_offsets).max() <= 64  # or scoring would walk the trees
+    assert fitted._fitted.summary.convergence.converged
+    assert np.diff(fitted._fitted.head.forest.leaf_offsets).max() <= 64  # or scoring would walk the trees
 
 
 def test_the_printed_figure_foretells_the_test_figure(logs, fitted):
@@ -60,8 +61,8 @@ def test_the_printed_figure_foretells_the_test_figure(logs, fitted):
 
 
 def test_the_model_has_learned_from_every_row(logs, fitted):
-    assert fitted.history.entries["seen"].max() == len(logs[0])
-    assert fitted.history.entries["clicks"].max() == logs[0].click.sum()
+    assert fitted._fitted.store.entries["counts"][:, WEIGHT].max() == len(logs[0])
+    assert fitted._fitted.store.entries["counts"][:, LABELS].max() == logs[0].click.sum()
 
 
 def test_a_log_sorted_by_label_does_as_well(logs, fitted):

@@ -1,20 +1,25 @@
 """The passes over a log: what a row may see, and what must not change a model."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gbdtlr.columns.rows import Reading
-from gbdtlr.features.history import RATE
+from gbdtlr.columns.reading import Reading
+from gbdtlr.features.plan import RATE
+from gbdtlr.features.store import Store
 from gbdtlr.logs.log import open_log
 from gbdtlr.logs.synthetic import synthetic_log
 from gbdtlr.runtime.executor import LocalExecutor
-from gbdtlr.training import options as settings_module
-from gbdtlr.training.history import HistoryPass, Narrowing
+from gbdtlr.training import recipe
+from gbdtlr.training.blocks import Sample
+from gbdtlr.training.history import HistoryPass
 from gbdtlr.training.ingest import ingest
-from gbdtlr.training.options import Options, silent
+from gbdtlr.training.job import Job, silent
+from gbdtlr.training.options import Options
 from gbdtlr.training.pipeline import train
 
 ROWS = 3000
@@ -22,7 +27,9 @@ TABLE = pa.Table.from_batches([batch for batch, _ in synthetic_log(ROWS)])
 
 
 def trained(table, time, executor, **cut):
-    return train(open_log(table, **cut), Options(label="click", id="id", time=time), executor).model
+    return train(
+        Job(log=open_log(table, **cut), options=Options(label="click", id="id", time=time), executor=executor)
+    ).model
 
 
 @pytest.fixture(scope="module")
@@ -32,16 +39,20 @@ def fitted():
 
 
 def history_blocks(model, labels):
-    """The blocks of the history pass. A row's weight is its number, so that it can be found again."""
+    """The blocks of the history pass."""
     table = TABLE.set_column(1, "click", pa.array(labels))
     log = open_log(table)
     reading = Reading.of(log, model.schema, labelled=True, optional=["hour"])
     with LocalExecutor() as executor:
         ordered = ingest(log.shares(), reading, 0, executor, silent)
-        parts = ordered.blocks(executor, ordered.edges(ordered.sample(executor, ROWS)))
-        history = HistoryPass(model.layout, model.objective, executor)
-        stored = history.run(parts, Narrowing.between(model.schema, model.schema), 0, keep=True)
-        return [block.result() for block, _ in stored]
+        start = Store.empty(beliefs=[(0, prior) for prior in model.plan.priors])
+        history = HistoryPass(model.plan, model.objective, executor, start)
+        prepared = history.prepare(ordered, ordered.edges(ordered.sample(executor, ROWS)), model.schema)
+        return [block.result() for block, _ in history.learn(prepared, 0, keep=True)]
+
+
+def features_of(model, block):
+    return Sample.draw(block, 0, block.rows.size, model.plan, model.objective).features
 
 
 @settings(max_examples=8)
@@ -52,21 +63,19 @@ def test_a_label_reaches_the_features_of_later_blocks_only(fitted, row):
     labels[row] = 1 - labels[row]
     pairs = list(zip(before, history_blocks(fitted, labels), strict=True))
     own = next(at for at, (a, b) in enumerate(pairs) if (a.rows.label != b.rows.label).any())
-    same = [
-        np.array_equal(*(block.features(fitted.layout, slice(None))[0] for block in pair)) for pair in pairs
-    ]
+    same = [np.array_equal(*(features_of(fitted, block) for block in pair)) for pair in pairs]
     assert same == [at <= own for at in range(len(pairs))]
 
 
 def test_past_rates_equal_a_slow_count(fitted):
-    features, past = fitted.layout.features, fitted.objective.past()
+    features, past = fitted.plan.features, fitted.objective.baseline()
     at = np.flatnonzero(features["kind"] == RATE)[0]
     earlier = {}
     for block in history_blocks(fitted, TABLE["click"].to_numpy()):
-        keys = block.rows.keys[:, features["source"][at] - 1].tolist()
+        keys = block.rows.keys[:, fitted.plan.sources(features["source"][at])[0]].tolist()
         lists = [earlier.get(key, []) for key in keys]
         rates = [(sum(seen) + past.smoothing * past.average) / (len(seen) + past.smoothing) for seen in lists]
-        np.testing.assert_allclose(block.features(fitted.layout, slice(None))[0][:, at], rates, rtol=1e-5)
+        np.testing.assert_allclose(features_of(fitted, block)[:, at], rates, rtol=1e-5)
         for key, label in zip(keys, block.rows.label, strict=True):
             earlier.setdefault(key, []).append(label)
 
@@ -76,14 +85,16 @@ def test_past_rates_equal_a_slow_count(fitted):
 def test_threads_spilling_and_block_sizes_leave_the_model_unchanged(time, large, monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     if large:
-        monkeypatch.setattr(settings_module, "_SMALL_LOG", 100)
-        monkeypatch.setattr(settings_module, "_TREE_ROWS", 1000)
-        monkeypatch.setattr(settings_module, "_REVISITED_CELLS", 0)
+        monkeypatch.setattr(recipe, "_SMALL_LOG", 100)
+        monkeypatch.setitem(recipe.PRESETS, "default", replace(recipe.PRESETS["default"], tree_rows=1000))
+        monkeypatch.setattr(recipe, "_PERMUTED_CELLS", 0)
     with LocalExecutor(1) as executor:
         whole = trained(TABLE, time, executor)
     with LocalExecutor(2, memory=0) as executor:
         pieces = trained(TABLE, time, executor, chunk_rows=173)
         assert list(tmp_path.iterdir())
     assert not list(tmp_path.iterdir())
-    assert whole.history.entries.tobytes() == pieces.history.entries.tobytes()
+    assert all(
+        array.tobytes() == pieces.store.entries[name].tobytes() for name, array in whole.store.entries.items()
+    )
     np.testing.assert_array_equal(whole.head.means, pieces.head.means)

@@ -31,15 +31,15 @@ def test_daily_updates_recover_most_of_what_retraining_gains(days, old):
     retrained = gbdtlr.train(pd.concat(days[:9]), **ROLES)
     stale, fresh, best = (each.evaluate(days[9])["ne"] for each in (old, model, retrained))
     assert stale - fresh > 0.7 * (stale - best) > 0
-    assert model.head.forest is old.head.forest
-    assert model.summary.rows == retrained.summary.rows
+    assert model._fitted.head.forest is old._fitted.head.forest
+    assert model._fitted.summary.rows == retrained._fitted.summary.rows
     np.testing.assert_array_equal(old.predict(days[9]), before)
 
 
-def test_new_ids_are_admitted_and_old_codes_stay(days, old):
+def test_new_ids_are_admitted_and_old_codes_stay(days, old, codes):
     new = old.update(days[5])
     assert not new.evaluate(days[5])["unseen"]
-    known, now = (dict(model.history.entries[["key", "code"]].tolist()) for model in (old, new))
+    known, now = (codes(model) for model in (old, new))
     assert known.items() < now.items()
 
 
@@ -74,7 +74,7 @@ def test_a_weighted_model_needs_weights_to_update(click_table):
 def test_a_repeated_or_broken_log_is_refused_unless_forced(days, old, make, message):
     with pytest.raises(gbdtlr.GbdtlrError, match=message):
         old.update(make(days))
-    assert old.update(make(days), force=True).summary.updates == 1
+    assert old.update(make(days), force=True)._fitted.summary.updates == 1
 
 
 def test_the_same_small_update_is_refused_the_second_time(days, old):
@@ -86,4 +86,4 @@ def test_honest_repeats_of_few_distinct_rows_are_accepted():
     rng = np.random.default_rng(0)
     log = pd.DataFrame({"a": rng.integers(9, size=6000), "b": rng.integers(9, size=6000)})
     log["click"] = rng.random(6000) < 0.1 + log.a / 20
-    assert gbdtlr.train(log[:3000], "click").update(log[3000:]).summary.rows == 6000
+    assert gbdtlr.train(log[:3000], "click").update(log[3000:])._fitted.summary.rows == 6000

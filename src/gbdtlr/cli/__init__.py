@@ -9,7 +9,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from gbdtlr.cli import demo, evaluate, explain, predict, serve, train, update
-from gbdtlr.runtime.errors import GbdtlrError, printable
+from gbdtlr.cli.options import expanded
+from gbdtlr.runtime.errors import GbdtlrError, printable, with_flags
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
@@ -23,7 +24,7 @@ for command in (
     update.update,
     serve.serve,
 ):
-    app.command()(command)
+    app.command()(expanded(command))
 
 
 def _version(asked: bool) -> None:
@@ -62,7 +63,9 @@ def main() -> None:
             _flush()
     except BrokenPipeError:
         sys.exit(1)
-    except (GbdtlrError, OSError) as fault:
+    except GbdtlrError as fault:
+        _fail(with_flags(fault.text))
+    except OSError as fault:
         _fail(str(fault))
     except MemoryError:
         _fail("There is not enough memory. Try fewer --threads.")

@@ -7,6 +7,8 @@ from typer import Option
 
 from gbdtlr.cli import options as shared
 from gbdtlr.cli.train import train
+from gbdtlr.logs.options import ReadOptions
+from gbdtlr.training.options import Options
 
 
 def demo(
@@ -32,14 +34,14 @@ def demo(
     if not as_json:
         print(f"$ gbdtlr train {days} --label click --time hour --id id -o {model} \\")
         print(f"    --test {next_day} --report {report}\n", flush=True)
+    options = Options(label="click", time="hour", id="id")
     train(
         [days],
-        "click",
         model,
-        time="hour",
-        id="id",
+        options,
         test=[next_day],
         report=report,
         threads=threads,
         as_json=as_json,
+        read=ReadOptions(),
     )

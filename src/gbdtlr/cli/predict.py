@@ -1,13 +1,12 @@
 """`gbdtlr predict`."""
 
-import contextlib
-import sys
 from typing import Annotated
 
 from typer import Option
 
 from gbdtlr.cli import options as shared
 from gbdtlr.cli import terminal
+from gbdtlr.logs.options import ReadOptions
 
 
 def predict(
@@ -31,33 +30,15 @@ def predict(
     as_json: Annotated[
         bool, Option("--json", help="With -o, print the counts of rows and gaps as JSON.")
     ] = False,
-    encoding: shared.Encoding = "utf-8",
-    separator: shared.Separator = None,
-    header: shared.Header = None,
-    skip_rows: shared.SkipRows = 0,
-    decimal: shared.Decimal = None,
+    *,
+    read: ReadOptions,
 ) -> None:
     """Score each row of a log."""
-    from gbdtlr.cluster import executor_for
-    from gbdtlr.logs.log import ReadOptions
-    from gbdtlr.model.file import load
-    from gbdtlr.model.measuring import open_for
-    from gbdtlr.model.output import write_parts, write_predictions
-    from gbdtlr.runtime.atomic import check_output, replacing
+    from gbdtlr.api.commands import Opened
 
-    output = None if output == "-" else output
-    model = load(model_path)
-    log = open_for(model.schema, logs, ReadOptions(encoding, separator, header, skip_rows, decimal))
-    if output and not scheduler:
-        check_output(output, [model_path, *log.paths])
-    with executor_for(threads, scheduler) as executor:
-        if output and scheduler:
-            written = write_parts(model, log, executor, output, id)
-        else:
-            with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as stream:
-                written = write_predictions(model, log, executor, stream, output or "", id)
-                stream.flush()
-    rows, gaps = written.gaps.rows, written.gaps.as_dict(model.schema)
+    output, opened = None if output == "-" else output, Opened.of(model_path, logs, read)
+    written = opened.predict(output, id, threads, scheduler, parts=bool(scheduler))
+    rows, gaps = written.gaps.rows, written.gaps.as_dict(opened.model.schema)
     if as_json and output:
         terminal.show_json({"output": output, "rows": rows, "escaped": written.escaped, **gaps})
         return

@@ -13,7 +13,7 @@ from gbdtlr.runtime.errors import printable
 if TYPE_CHECKING:
     from gbdtlr.evaluation.metrics import Evaluation, Figures
     from gbdtlr.report.findings import Findings
-    from gbdtlr.training.options import Progress
+    from gbdtlr.training.job import Progress
 
 _MOST_NAMED = 5
 
@@ -53,9 +53,10 @@ def show_confusion(evaluation: "Evaluation") -> None:
         print(tables.confusion(found).text())
 
 
-def show_segments(findings: "Findings") -> None:
-    for name, breakdown in findings.by.items():
-        print(f"\n{tables.segments(name, breakdown, findings.tally.yardstick.clicks).text()}")
+def show_segments(findings: "Findings | None") -> None:
+    if findings:
+        for name, breakdown in findings.by.items():
+            print(f"\n{tables.segments(name, breakdown, findings.tally.yardstick.clicks).text()}")
 
 
 def note_gaps(gaps: dict[str, dict[str, int]], rows: int) -> None:

@@ -66,7 +66,7 @@ def run(expected: dict[str, str], call: bytes, *inputs: Any) -> Any:
         if not isinstance(cause := fault.__cause__, FileNotFoundError | PermissionError):
             raise
         raise GbdtlrError(
-            f"{fault} A worker on {socket.gethostname()} cannot reach {quoted(cause.filename or 'it', 300)}."
+            f"{fault.text} A worker on {socket.gethostname()} cannot reach {quoted(cause.filename or 'it', 300)}."
             " Use storage that all the workers share, at the same path, or a URI such as s3://."
         ) from None
 

@@ -1,27 +1,23 @@
-"""What a cell means: its key as a category, and its value as a number.
+"""What the text of a cell means: its key as a category, and its value as a number.
 
 `1005`, `"1005"`, `1005.0` and `1.005e+03` share a key, and true and false are 1 and 0. Any other text
 is hashed as it stands, less surrounding spaces, so `00001005` and `12345e67` are ids of their own.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from gbdtlr.logs.buffers import composed, from_texts, text_view, view
-from gbdtlr.logs.frames import spelt
 from gbdtlr.logs.request import MISSING
-from gbdtlr.runtime.arrays import Bytes, Doubles, Keys
-from gbdtlr.runtime.errors import GbdtlrError, quoted
+from gbdtlr.runtime.arrays import Bytes, Keys
 from gbdtlr.runtime.hashing import GOLDEN, mix
-from gbdtlr.runtime.jit import kernel, scanner
+from gbdtlr.runtime.jit import scanner
 
 # Kinds of cell. An ID_LIKE one reads as a number but is spelt like an id: 007, 12345e67, or 16 digits.
 BLANK, INTEGER, DECIMAL, ID_LIKE, TEXT = range(5)
 # A whole number's key is the number itself, so this one lies outside the 18 digits that they take.
 MISSING_KEY = np.uint64(1 << 63)
-_INTEGER_LIMIT = 10**18
+INTEGER_LIMIT = 10**18
 _LOWER = np.uint64(0x2020202020202020)
 
 
@@ -38,120 +34,25 @@ _TRUE, _FALSE, _INF, _INFINITY = _words(["true", "false", "inf", "infinity"], in
 _POWERS = 10.0 ** np.arange(309)
 (_NO_BREAK_SPACE,) = _words("\u00a0")
 _WIDE_SPACES = _words("\u2007\u2009\u200b\u202f\u3000\ufeff")  # three bytes each
-_SPELT_IN_PYTHON = (
-    pa.types.is_floating,
-    pa.types.is_temporal,
-    pa.types.is_binary,
-    pa.types.is_large_binary,
-    pa.types.is_binary_view,
-    pa.types.is_fixed_size_binary,
-)
-
-
-class Cells(NamedTuple):
-    """One column, read. Only what was asked for is filled in."""
-
-    keys: Keys
-    numbers: Doubles  # NaN where blank or text
-    kinds: Bytes
-
-
-def read_column(column: pa.Array, name: str, *, key: bool, number: bool) -> Cells:
-    """Read an Arrow array of any flat type."""
-    kind, rows = column.type, len(column)
-    if pa.types.is_dictionary(kind):
-        values = pa.concat_arrays([column.dictionary, pa.nulls(1, column.dictionary.type)])
-        codes = view(column.indices, f"i{kind.index_type.bit_width // 8}").astype(np.int64)
-        codes = np.where(_nulls(column), len(values) - 1, codes % (1 << min(kind.index_type.bit_width, 62)))
-        known = read_column(values, name, key=key, number=number)
-        return Cells._make(part[codes] if len(part) else part for part in known)
-    cells = Cells(np.empty(rows * key, np.uint64), np.empty(rows * number), np.empty(rows * number, np.uint8))
-    native = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
-    if not (native and _read_native(column, cells)):
-        offsets, data = text_view(composed(as_text(column, name)))
-        offsets.flags.writeable = data.flags.writeable = False
-        _read_texts(data, offsets, *cells)
-    if column.null_count:
-        blank = _nulls(column)
-        if key:
-            cells.keys[blank] = MISSING_KEY
-        if number:
-            cells.numbers[blank], cells.kinds[blank] = np.nan, BLANK
-    return cells
-
-
-def as_text(column: pa.Array, name: str) -> pa.Array:
-    """The column as strings. Floats, times and bytes are spelt as they would be in a dict."""
-    kind = column.type
-    try:
-        if pa.types.is_dictionary(kind):
-            return as_text(column.dictionary, name).take(column.indices)
-        if isinstance(kind, pa.BaseExtensionType):  # a UUID, say
-            return from_texts(list(map(spelt, column.to_pylist())))
-        if any(test(kind) for test in _SPELT_IN_PYTHON):
-            coded = column.dictionary_encode()
-            known = coded.dictionary
-            values = view(known, f"f{kind.byte_width}") if pa.types.is_floating(kind) else known.to_pylist()
-            return from_texts(list(map(spelt, values))).take(coded.indices)
-        return column if kind == pa.string() else column.cast(pa.string())
-    except (pa.ArrowException, OverflowError, ValueError):
-        raise GbdtlrError(
-            f"Column {quoted(name)} has the type {quoted(column.type)}, which is neither numbers nor text."
-            " Convert it, or leave it out with --ignore."
-        ) from None
-
-
-def _nulls(column: pa.Array) -> Any:
-    return view(column.is_null().cast(pa.uint8()), np.bool_)
-
-
-def _read_native(column: pa.Array, cells: Cells) -> bool:
-    """Fill in the cells from binary numbers, unless some key has to come from their text."""
-    numbers = view(column.cast(pa.float64(), safe=False), np.float64)
-    if column.null_count:
-        numbers = np.where(_nulls(column), np.nan, numbers)
-    blank, size = np.isnan(numbers), np.abs(numbers)
-    whole = numbers == np.rint(numbers)
-    if len(cells.keys):
-        if not (blank | (whole & (size < _INTEGER_LIMIT))).all():
-            return False
-        cells.keys[:] = view(column.cast(pa.int64(), safe=False), np.uint64)
-        cells.keys[blank] = MISSING_KEY
-    if len(cells.numbers):
-        cells.numbers[:] = numbers
-        cells.kinds[:] = DECIMAL - whole
-        cells.kinds[whole & (size >= 1e15) & (size < 2e19)] = ID_LIKE
-        cells.kinds[blank] = BLANK
-    return True
-
-
-@kernel
-def _read_texts(data: Bytes, offsets: Any, keys: Keys, numbers: Doubles, kinds: Bytes) -> None:
-    for row in range(len(offsets) - 1):
-        start, stop = trimmed(data, np.int64(offsets[row]), np.int64(offsets[row + 1]))
-        blank = False
-        if len(numbers):
-            numbers[row], kinds[row] = cell_number(data, start, stop)
-            blank = kinds[row] == BLANK
-        if len(keys):
-            keys[row] = MISSING_KEY if blank else cell_key(data, start, stop)
+_MINUS, _APOSTROPHE = _words("\u2212\u2019")
+LONGEST_FIGURE = 64  # bytes of a number that has separators
 
 
 @scanner
-def _byte(data: Any, at: int) -> int:
+def byte_at(data: Any, at: int) -> int:
     return np.int64(data[np.uint64(at)])  # type: ignore[return-value]
 
 
 @scanner
 def trimmed(data: Any, start: Any, stop: Any) -> tuple[int, int]:
     """A cell's bounds, less spaces and control characters at its ends."""
-    while start < stop and not 32 < _byte(data, start) < 128:
-        width = 1 if _byte(data, start) <= 32 else 2 if _byte(data, start) == 0xC2 else 3
+    while start < stop and not 32 < byte_at(data, start) < 128:
+        width = 1 if byte_at(data, start) <= 32 else 2 if byte_at(data, start) == 0xC2 else 3
         if start + width > stop or not _is_space(_word(data, start, start + width)):
             break
         start += width
-    while start < stop and not 32 < _byte(data, stop - 1) < 128:
-        width = 1 if _byte(data, stop - 1) <= 32 else 2 if _byte(data, stop - 1) == 0xA0 else 3
+    while start < stop and not 32 < byte_at(data, stop - 1) < 128:
+        width = 1 if byte_at(data, stop - 1) <= 32 else 2 if byte_at(data, stop - 1) == 0xA0 else 3
         if stop - width < start or not _is_space(_word(data, stop - width, stop)):
             break
         stop -= width
@@ -175,7 +76,7 @@ def _among(word: Any, words: Keys) -> bool:
 def _word(data: Any, start: int, stop: int) -> Any:
     word = np.uint64(0)
     for at in range(start, stop):
-        word = (word << np.uint64(8)) | np.uint64(_byte(data, at))
+        word = (word << np.uint64(8)) | np.uint64(byte_at(data, at))
     return word
 
 
@@ -184,23 +85,23 @@ def cell_key(data: Any, start: int, stop: int) -> Any:
     """The key of trimmed text."""
     if start == stop:
         return MISSING_KEY
-    first = start + (_byte(data, start) == 45)
+    first = start + (byte_at(data, start) == 45)
     value, others = 0, 0
     for at in range(first, stop):
-        digit = _byte(data, at) - 48
+        digit = byte_at(data, at) - 48
         value = value * 10 + digit
         others += (digit < 0) | (digit > 9)
     if others == 1:  # 1005.0
         point = stop - 1
-        while _byte(data, point) == 48:
+        while byte_at(data, point) == 48:
             point -= 1
-        if _byte(data, point) == 46 and first < point < stop - 1:
+        if byte_at(data, point) == 46 and first < point < stop - 1:
             stop, value, others = point, 0, 0
             for at in range(first, stop):
-                value = value * 10 + _byte(data, at) - 48
-    if others == 0 and 0 < stop - first <= 18 and (_byte(data, first) != 48 or stop - first == 1):
+                value = value * 10 + byte_at(data, at) - 48
+    if others == 0 and 0 < stop - first <= 18 and (byte_at(data, first) != 48 or stop - first == 1):
         return np.uint64(value if first == start else -value)
-    if stop - start > 4 and _byte(data, stop - 3) == 43:  # R writes 100000 as 1e+05
+    if stop - start > 4 and byte_at(data, stop - 3) == 43:  # R writes 100000 as 1e+05
         number, kind = cell_number(data, start, stop)
         if kind == INTEGER and abs(number) < 1e15:
             return np.uint64(np.int64(number))
@@ -222,13 +123,13 @@ def cell_number(data: Any, start: int, stop: int) -> tuple[float, int]:
     """The value and kind of trimmed text."""
     if start == stop:
         return np.nan, BLANK
-    sign = -1.0 if _byte(data, start) == 45 else 1.0
-    first = at = start + ((_byte(data, start) == 45) | (_byte(data, start) == 43))
+    sign = -1.0 if byte_at(data, start) == 45 else 1.0
+    first = at = start + ((byte_at(data, start) == 45) | (byte_at(data, start) == 43))
     mantissa, exponent, digits, point = 0, 0, 0, -1
     while at < stop:
-        digit = _byte(data, at) - 48
+        digit = byte_at(data, at) - 48
         if 0 <= digit <= 9:
-            if mantissa < _INTEGER_LIMIT // 10:
+            if mantissa < INTEGER_LIMIT // 10:
                 mantissa = mantissa * 10 + digit
                 exponent -= point >= 0
             else:
@@ -241,15 +142,15 @@ def cell_number(data: Any, start: int, stop: int) -> tuple[float, int]:
         at += 1
     if digits == 0:
         return _named_number(data, start, first, stop, sign)
-    id_like = _byte(data, first) == 48 and (at if point < 0 else point) - first > 1
+    id_like = byte_at(data, first) == 48 and (at if point < 0 else point) - first > 1
     if at < stop:
-        if _byte(data, at) | 32 != 101 or at + 1 == stop:
+        if byte_at(data, at) | 32 != 101 or at + 1 == stop:
             return np.nan, TEXT
-        mark = _byte(data, at + 1)
+        mark = byte_at(data, at + 1)
         signed = mark == 43 or mark == 45
         power = 0 if at + 1 + signed < stop else -1
         for after in range(at + 1 + signed, stop):
-            digit = _byte(data, after) - 48
+            digit = byte_at(data, after) - 48
             power = min(power * 10 + digit, 9999) if power >= 0 and 0 <= digit <= 9 else -1
         if power < 0:
             return np.nan, TEXT
@@ -276,3 +177,33 @@ def _named_number(data: Any, start: int, first: int, stop: int, sign: float) -> 
         if _among(word, _MISSING_NUMBERS) or (stop - first == 3 and _among(unsigned, _MISSING_NUMBERS)):
             return np.nan, BLANK
     return np.nan, TEXT
+
+
+@scanner
+def plain_number(data: Any, start: int, stop: int, mark: int, out: Bytes) -> int:
+    """Copy a cell to `out` without its thousands separators and with a decimal point. Gives the length.
+
+    `mark` is the cell's decimal mark. A cell whose separators do not fit that mark comes out as no number.
+    """
+    size = digits = groups = 0
+    sound, whole, lakhs = True, True, False  # lakhs are grouped as 12,34,567.5
+    while start < stop:
+        lead = byte_at(data, start)
+        end = min(start + 1 + (lead >= 0xC0) + (lead >= 0xE0), stop)
+        character, start = _word(data, start, end), end
+        separates = lead in (ord("."), ord(","), ord("'")) or character == _APOSTROPHE or _is_space(character)
+        if 48 <= lead <= 57:
+            digits += 1
+        elif separates and lead != mark:
+            sound &= whole and (2 <= digits <= 3 if groups else 1 <= digits <= 3 and out[size - digits] != 48)
+            lakhs |= groups > 0 and digits == 2
+            groups, digits = groups + 1, 0
+            continue
+        elif whole and (size or lead == mark):
+            sound &= not groups or digits == 3
+            whole = False
+        out[size] = ord(".") if lead == mark else ord("-") if character == _MINUS else lead
+        size += 1
+    if not sound or (whole and groups and (digits != 3 or lakhs)):
+        out[0], size = ord("!"), 1
+    return size

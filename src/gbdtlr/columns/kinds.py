@@ -1,4 +1,4 @@
-"""Working out from a column's first rows whether it holds numbers, categories or both."""
+"""Working out from a column's first rows whether it holds numbers, categories or both, and in what form."""
 
 import re
 import unicodedata
@@ -6,9 +6,14 @@ import unicodedata
 import numpy as np
 import pyarrow as pa
 
-from gbdtlr.columns.cells import BLANK, DECIMAL, ID_LIKE, TEXT, as_text, read_column
-from gbdtlr.columns.schema import Column
+from gbdtlr.columns.cells import BLANK, DECIMAL, ID_LIKE, TEXT
+from gbdtlr.columns.codec import Codec, is_time
+from gbdtlr.columns.decimals import marks_of, read_marked
+from gbdtlr.columns.times import DATES, EARLIEST, GUESSED, LATEST, ORDER
 from gbdtlr.logs.buffers import from_numpy
+from gbdtlr.logs.chunks import Batch
+from gbdtlr.logs.texts import as_text
+from gbdtlr.runtime.errors import GbdtlrError, quoted
 
 _ROUNDED = re.compile(r"\s*-?\d\.\d{1,14}E\+(1[1-9]|20)\s*")  # how a spreadsheet saves a long id
 _SAMPLE = 200  # cells
@@ -27,13 +32,16 @@ _DRESSED = re.compile(
 _WITH_UNIT = re.compile(rf"{_SIGN}{_AMOUNT} ?([^\d\s.,]{{1,10}})")
 
 
-def infer_column(values: pa.Array, name: str) -> Column:
+def infer_codec(head: Batch, name: str, decimal: str | None = None) -> Codec:
     """Spoilt numbers leave a column numeric, so that reading it reports the first with its line."""
-    category = Column(name, number=False, category=True)
-    numbers, kinds = read_column(values, name, key=False, number=True)[1:]
-    counts = np.bincount(kinds, minlength=TEXT + 1)
+    values, category, number = head.table[name], Codec(name, category=True), Codec(name, number=True)
     if pa.types.is_dictionary(values.type):  # the frame's owner has called it categorical
         return category
+    cells, mark = number.read(values), None
+    if not (cells.kinds == TEXT).any() or _are_figures(as_text(values, name), decimal):
+        cells, mark = read_marked(number, head, decimal)
+    _, numbers, kinds = cells
+    counts = np.bincount(kinds, minlength=TEXT + 1)
     if counts[ID_LIKE] and counts[ID_LIKE] >= counts[DECIMAL]:
         return category
     if counts[TEXT]:
@@ -45,7 +53,50 @@ def infer_column(values: pa.Array, name: str) -> Column:
         dressed = _dressed_share(words)
         if not stray and not (dressed > 0.5 and (1 - dressed) * counts[TEXT] <= _STRAY * filled):
             return category
-    return Column(name, number=True, category=not counts[DECIMAL])
+    return Codec(name, number=True, category=not counts[DECIMAL], decimal=mark)
+
+
+def _are_figures(texts: pa.Array, decimal: str | None) -> bool:
+    """The first few clear a column of words quickly."""
+    return all(marks_of(part.drop_null().unique().to_pylist(), decimal) for part in (texts[:64], texts))
+
+
+def infer_time_format(values: pa.Array, name: str) -> str:
+    """A few misfits are left for reading to report."""
+    if is_time(getattr(values.type, "value_type", values.type)):
+        return "iso"
+    texts = as_text(values, name).unique()
+    kinds = Codec(name, number=True).read(texts).kinds
+    numbers, words = (texts.take(from_numpy(np.flatnonzero(part))) for part in (kinds % TEXT, kinds == TEXT))
+    if not len(numbers) and not len(words):
+        raise GbdtlrError(f"The time column {quoted(name)} is empty.")
+
+    def seconds(texts: pa.Array, form: str) -> np.ndarray:
+        return Codec(name, number=True, time_format=form).read(texts).numbers
+
+    if len(numbers) >= len(words):
+        # Under a format of dates, each number is read in the first of the guessed formats that fits it.
+        guessed, enough = seconds(numbers, "iso"), min(0.9 * len(numbers), max(1, len(numbers) - 1))
+        sizes = np.floor(np.log10(np.abs(seconds(numbers, ORDER)).clip(1))) + 1
+        for form in GUESSED:
+            fits = (seconds(numbers, form) == guessed) & ((sizes == len(form)) | (form == "epoch"))
+            if np.count_nonzero(fits & (guessed >= EARLIEST) & (guessed <= LATEST)) >= enough:
+                return form
+        return ORDER
+    day_first, month_first = (seconds(words, form) for form in DATES[1:])
+    day_faults, month_faults = np.isnan(day_first).sum(), np.isnan(month_first).sum()
+    if min(day_faults, month_faults) == len(words):
+        raise GbdtlrError(
+            f"The time column {quoted(name)} holds {quoted(words[0])}, which is not a known form of date."
+            " Pass `--time-format` with a strptime pattern, such as '%d/%m/%Y %H:%M'."
+        )
+    differ = np.nan_to_num(day_first) != np.nan_to_num(month_first)
+    if differ.any() and day_faults == month_faults:
+        raise GbdtlrError(
+            f"The time column {quoted(name)} holds dates such as {quoted(words[differ.argmax()])}, which can be"
+            " read in two ways. Pass `--time-format day-first` or `--time-format month-first`."
+        )
+    return "iso" if not differ.any() else "day-first" if day_faults < month_faults else "month-first"
 
 
 def _dressed_share(words: list[str]) -> float:
@@ -60,7 +111,7 @@ def lost_digits(values: pa.Array, name: str) -> bool:
     """Whether the column holds long ids that have been rounded, by a spreadsheet or through floats."""
     head = values[:_SAMPLE]
     if pa.types.is_floating(values.type):
-        numbers = np.abs(read_column(head, name, key=False, number=True).numbers)
+        numbers = np.abs(Codec(name, number=True).read(head).numbers)
         return bool(np.mean((numbers > 2**53) & (numbers < 2e19)) > 0.5)
     rounded = sum(bool(_ROUNDED.fullmatch(text or "")) for text in as_text(head, name).to_pylist())
     return 2 * rounded > len(head)

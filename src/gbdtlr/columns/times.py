@@ -1,193 +1,158 @@
-"""Time columns: finding their format, and turning them into seconds since 1970."""
+"""The text of a time as seconds since 1970 (UTC where no zone is given), or NaN if it is no time.
 
-import contextlib
-import functools
-import math
+A format settles only what a value leaves open: what a bare number means, and whether 01/02 is day first.
+An unambiguous date is read under any format but `ORDER`.
+"""
+
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from gbdtlr.columns.dates import COUNTS, FORMATS, GUESSED, ORDER, fits, from_counts, is_number, parse
-from gbdtlr.logs.buffers import from_numpy, view
-from gbdtlr.logs.request import MISSING
-from gbdtlr.runtime.errors import GbdtlrError, quoted
+from gbdtlr.columns.cells import byte_at
+from gbdtlr.runtime.jit import inline, scanner
 
-__all__ = ["FORMATS", "ORDER", "UnreadableTime", "infer_time_format", "one_to_seconds", "to_seconds"]
+ORDER = "order"
+DATES = ("iso", "day-first", "month-first")
+# Six digits are too often a plain count to be taken for yymmdd.
+GUESSED = ("yyyymmdd", "yymmddhh", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss", "epoch")
+FORMATS = (*DATES, "yymmdd", *GUESSED, "seconds", "milliseconds", "microseconds", "nanoseconds", ORDER)
+EARLIEST, LATEST = 3e8, 4.2e9  # 1979 to 2103: narrow enough for a count's size to show its unit
 
-_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_SAMPLE = 2000  # distinct values
-_LONGEST = 100
-_FEW = 256  # values that are quicker to parse one by one
-_SPLIT_DATE = r"^(\d\d)[-/.](\d\d)[-/.](\d{4})"
-_TO_ISO = {
-    "iso": (r"^(\d{4})[/.](\d\d)[/.]", r"\1-\2-"),
-    "day-first": (_SPLIT_DATE, r"\3-\2-\1"),
-    "month-first": (_SPLIT_DATE, r"\3-\1-\2"),
-    "yymmddhh": (r"^(\d\d)(\d\d)(\d\d)(\d\d)$", r"20\1-\2-\3T\4"),
-    "yyyymmddhhmm": (r"^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)$", r"\1-\2-\3T\4:\5"),
-    "yyyymmddhhmmss": (r"^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)$", r"\1-\2-\3T\4:\5:\6"),
-}
+_DAY_FIRST, _MONTH_FIRST, _COMPACT, _EPOCH, _ORDER = map(
+    FORMATS.index, ("day-first", "month-first", "yymmdd", "epoch", ORDER)
+)
+_DIGITS = np.array([len(name) for name in FORMATS])
+_YEAR_DIGITS = np.array([name.count("y") for name in FORMATS])
+_TENS = 10 ** np.arange(19)
 
 
-class UnreadableTime(GbdtlrError):
-    """A value that is no time in the given format. `row` is its position in the column."""
-
-    def __init__(self, message: str, row: int = 0) -> None:
-        super().__init__(message)
-        self.row = row
+def _packed(words: str) -> Any:
+    return np.array([int.from_bytes(word.encode()) for word in words.split()])
 
 
-def infer_time_format(column: pa.Array, name: str) -> str:
-    """The format of a sample of a column. A few misfits are left for `to_seconds` to report."""
-    column = _decoded(column)
-    if _is_native(column.type):
-        return "iso"
-    distinct = pc.unique(column)
-    spread = distinct.take(from_numpy(np.arange(0, len(distinct), len(distinct) // _SAMPLE + 1)))
-    texts = [text for text in map(_spelling, spread.to_pylist()) if text not in MISSING]
-    if not texts:
-        raise GbdtlrError(f"The time column {quoted(name)} is empty.")
-    numbers = list(filter(is_number, texts))
-    if 2 * len(numbers) >= len(texts):
-        enough = min(0.9 * len(numbers), max(1, len(numbers) - 1))
-        return next((form for form in GUESSED if sum(fits(n, form) for n in numbers) >= enough), ORDER)
-    read = {form: [parse(text, form) for text in texts] for form in ("iso", "day-first", "month-first")}
-    failures = {form: values.count(None) for form, values in read.items()}
-    if min(failures.values()) == len(texts):
-        raise GbdtlrError(
-            f"The time column {quoted(name)} holds {quoted(texts[0])}, which is not a known form of date."
-            " Pass --time-format with a strptime pattern, such as '%d/%m/%Y %H:%M'."
-        )
-    day_first, month_first = read["day-first"], read["month-first"]
-    if day_first == month_first:
-        return "iso"
-    if failures["day-first"] == failures["month-first"]:
-        example = next(text for text, a, b in zip(texts, day_first, month_first, strict=True) if a != b)
-        raise GbdtlrError(
-            f"The time column {quoted(name)} holds dates such as {quoted(example)}, which can be read in two"
-            " ways. Pass --time-format day-first or --time-format month-first."
-        )
-    return min(("day-first", "month-first"), key=failures.__getitem__)
+_MONTHS = _packed("jan feb mar apr may jun jul aug sep oct nov dec")
+_IDLE = _packed("mon tue wed thu fri sat sun st nd rd th t z utc gmt")
+_AM, _PM = _packed("am pm")
+_PUNCTUATION = np.frombuffer(" +-/.,:_年月日\u00a0\u202f".encode(), np.uint8).copy()
 
 
-def to_seconds(column: pa.Array, time_format: str) -> NDArray[np.float64]:
-    """Each row's seconds since 1970 (its own number under `ORDER`), NaN where it is missing."""
-    _check(time_format)
-    column = _decoded(column)
-    if not len(column):
-        return np.empty(0)
-    if _is_native(column.type):
-        return _native(column)
-    varied = len(pc.unique(column[:1024])) > _FEW
-    if varied and (seconds := _in_bulk(column, time_format)) is not None:
+@inline
+def on_clock(weekday: bool, seconds: Any) -> Any:
+    """The weekday (Monday is 0) or the hour of day."""
+    period, first, count = (86400, 3, 7) if weekday else (3600, 0, 24)  # 1970 began on a Thursday
+    periods = np.floor(seconds / period) + first
+    return periods - count * np.floor(periods / count)
+
+
+@scanner
+def number_seconds(number: float, form: int) -> float:
+    """`form` is a position in `FORMATS`. A number of another length may plainly be in another format."""
+    seconds = _in_format(number, form)
+    if _COMPACT <= form < _EPOCH and _TENS[_DIGITS[form] - 1] <= number < _TENS[_DIGITS[form]]:
         return seconds
-    coded = pc.dictionary_encode(column, null_encoding="encode")
-    codes = view(coded.indices, np.int32)
-    if len(coded.dictionary) > _FEW and (seconds := _in_bulk(coded.dictionary, time_format)) is not None:
-        return seconds.take(codes)
-    seconds = np.empty(len(coded.dictionary))
-    for code, value in enumerate(coded.dictionary.to_pylist()):
-        try:
-            seconds[code] = one_to_seconds(value, time_format)
-        except UnreadableTime as fault:
-            raise UnreadableTime(str(fault), int(np.argmax(codes == code))) from None
-    return seconds.take(codes)
-
-
-def one_to_seconds(value: object, time_format: str) -> float:
-    """As `to_seconds`, for one Python value."""
-    if type(value) is str and len(value) > _LONGEST:  # a server must not be made to remember long texts
-        return _remembered.__wrapped__(value, time_format)
-    try:
-        return _remembered(value, time_format)
-    except TypeError:  # unhashable
-        return _remembered(str(value), time_format)
-
-
-@functools.lru_cache(1 << 14, typed=True)
-def _remembered(value: Any, time_format: str) -> float:
-    _check(time_format)
-    text = _spelling(value)
-    if text in MISSING:
-        return math.nan
-    seconds = parse(text, "iso" if hasattr(value, "isoformat") else time_format)
-    if seconds is None:
-        raise UnreadableTime(
-            f"{quoted(value)} is not a time in the format {quoted(time_format)}."
-            " Mend the value, or name the format with --time-format when training."
-        )
+    for other in range(_COMPACT + 1, _EPOCH + 1 if seconds != seconds else 0):
+        if EARLIEST <= _in_format(number, other) <= LATEST:
+            return _in_format(number, other)
     return seconds
 
 
-def _check(time_format: str) -> None:
-    if time_format not in FORMATS and "%" not in time_format:
-        raise GbdtlrError(
-            f"--time-format takes a strptime pattern or one of {', '.join(FORMATS)},"
-            f" not {quoted(time_format)}."
-        )
+@inline
+def _in_format(number: float, form: int) -> float:
+    if form < _COMPACT or not np.isfinite(number):
+        return np.nan
+    if form > _EPOCH:
+        return number if form == _ORDER else number / _TENS[3 * (form - _EPOCH - 1)]
+    if form == _EPOCH:
+        seconds = number / _TENS[3 * ((number > 1e11) + (number > 1e14) + (number > 1e17))]
+        return seconds if EARLIEST <= seconds <= LATEST else np.nan
+    if number != np.floor(number) or not _TENS[_DIGITS[form] - 2] <= number < _TENS[_DIGITS[form]]:
+        return np.nan
+    date, clock = divmod(int(number) * _TENS[10 + _YEAR_DIGITS[form] - _DIGITS[form]], 1_000_000)
+    year = date // 10_000 + 2000 * (_YEAR_DIGITS[form] == 2)
+    return _seconds(year, date // 100 % 100, date % 100, clock)
 
 
-def _spelling(value: object) -> str:
-    """Any value as lower-case text, in which 14102100.0 is 14102100."""
-    text = "" if value is None else str(float(value) if isinstance(value, np.floating) else value)
-    text = text.strip().lower()
-    return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else text
+@inline
+def _seconds(year: int, month: int, day: int, clock: int) -> float:
+    """`clock` is hhmmss. Years are counted from March here, which puts a leap day last."""
+    leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
+    last = 28 + leap if month == 2 else 30 + (month + month // 8) % 2
+    hour, minute, second = clock // 10_000, clock // 100 % 100, clock % 100
+    if not (
+        year > 0 and 1 <= month <= 12 and 1 <= day <= last and hour < 24 and minute < 60 and second <= 60
+    ):
+        return np.nan
+    year -= month < 3
+    days = 365 * year + year // 4 - year // 100 + year // 400 + (153 * ((month + 9) % 12) + 2) // 5 + day
+    return float((days - 719_469) * 86400 + hour * 3600 + minute * 60 + second)
 
 
-def _decoded(column: pa.Array) -> pa.Array:
-    kind = column.type
-    if pa.types.is_dictionary(kind):
-        return _decoded(column.dictionary).take(column.indices)
-    if pa.types.is_nested(kind):
-        raise UnreadableTime(f"A column of type {quoted(kind)} does not hold times.")
-    textual = kind in (pa.string_view(), pa.large_string(), pa.binary(), pa.null())
-    return column.cast(pa.string()) if textual else column
+@scanner
+def _place(value: int, values: Any) -> int:
+    """From 1, or 0 if it is not among them."""
+    for at in range(len(values)):
+        if values[at] == value:
+            return at + 1
+    return 0
 
 
-def _is_native(kind: pa.DataType) -> bool:
-    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+@scanner
+def _token(data: Any, at: int, stop: int) -> tuple[int, int, bool]:
+    """The end and value of a run of digits, or of letters (whose first three count), and which it is."""
+    start, value, word = at, 0, byte_at(data, at) > 57
+    while at < stop and (97 <= byte_at(data, at) | 32 <= 122 if word else 48 <= byte_at(data, at) <= 57):
+        if at - start < (3 if word else 18):
+            value = value * 256 + (byte_at(data, at) | 32) if word else value * 10 + byte_at(data, at) - 48
+        at += 1
+    return at, value, word
 
 
-def _blanked(values: NDArray[np.float64], column: pa.Array) -> NDArray[np.float64]:
-    """The values, with NaN at the column's nulls."""
-    if not column.null_count:
-        return values
-    return np.where(view(column.is_null().cast(pa.uint8()), np.bool_), np.nan, values)
-
-
-def _native(column: pa.Array) -> NDArray[np.float64]:
-    if pa.types.is_date(column.type):
-        column = column.cast(pa.timestamp("ms"))
-    ticks = _TICKS[column.type.unit]
-    whole, fraction = np.divmod(view(column, np.int64), ticks)  # nanoseconds do not fit a float exactly
-    return _blanked(whole + fraction / ticks, column)
-
-
-def _in_bulk(column: pa.Array, time_format: str) -> NDArray[np.float64] | None:
-    """The column converted by Arrow, or None if some value needs a closer look."""
-    if column.type == pa.string():
-        filled = pc.binary_length(column).cast(pa.bool_())
-        if filled.false_count:
-            column = pc.if_else(filled, column, pa.nulls(len(column), pa.string()))
-    if time_format in COUNTS:
-        with contextlib.suppress(pa.ArrowException):
-            column[:16].cast(pa.float64(), safe=False)  # a cast that fails is slow, so try a few values first
-            counts = _blanked(view(column.cast(pa.float64(), safe=False), np.float64), column)
-            seconds = from_counts(counts, time_format)
-            return seconds if np.array_equal(np.isnan(seconds), np.isnan(counts)) else None
-    if time_format == ORDER or "%" in time_format:
-        return None
-    for rewrite in (None, *filter(None, [_TO_ISO.get(time_format)])):
-        for kind in (pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
-            with contextlib.suppress(pa.ArrowException):
-                _stamps(column[:16], rewrite, kind)
-                return _native(_stamps(column, rewrite, kind))
-    return None
-
-
-def _stamps(column: pa.Array, rewrite: tuple[str, str] | None, kind: pa.DataType) -> pa.Array:
-    text = column.cast(pa.string())
-    return (pc.replace_substring_regex(text, *rewrite) if rewrite else text).cast(kind)
+@scanner
+def date_seconds(data: Any, at: int, stop: int, form: int) -> float:
+    """Three parts of a date, then perhaps up to three of a clock with a fraction, am or pm, and a zone."""
+    parts = first = middle = last = first_width = last_width = named = 0
+    clock = half = zone = sign = mark = 0
+    fraction = 0.0
+    while at < stop:
+        end, value, word = _token(data, at, stop)
+        width, at = end - at, max(end, at + 1)
+        month = _place(value, _MONTHS) if word and parts < 2 else 0
+        if not width:
+            mark = byte_at(data, end)
+            if not _place(mark, _PUNCTUATION):
+                return np.nan
+            sign = ord(",") - mark if parts >= 3 and mark in (ord("+"), ord("-")) else sign
+        elif word and not month:
+            half = value if value in (_AM, _PM) else half
+            if value != half and not _place(value, _IDLE):
+                return np.nan
+        elif parts == 0 and width == 8 and not word:
+            parts, first, middle, last, first_width = 3, value // 10_000, value // 100 % 100, value % 100, 4
+        elif parts < 3:
+            parts, named = parts + 1, parts + 1 if word else named
+            first, middle, last, last_width = middle, last, month if word else value, width
+            first_width = width if parts == 1 and not word else first_width
+        elif sign and width in (2, 4) and parts < 9:
+            minutes = value if parts == 8 else 60 * value if width == 2 else value // 100 * 60 + value % 100
+            zone, parts = zone + 60 * sign * minutes, 9 if parts == 8 or width == 4 else 8
+        elif parts == 6 and mark in (ord("."), ord(",")):
+            fraction, parts = value / _TENS[min(width, 18)], 7
+        elif not sign and (width <= 2 or width % 2 == 0) and parts + (width + 1) // 2 <= 6:
+            parts += (width + 1) // 2
+            clock += value * _TENS[2 * (6 - parts)]
+        else:
+            return np.nan
+    if parts < 3 or form == _ORDER or (half and clock >= 130_000):
+        return np.nan
+    clock = clock % 120_000 + 120_000 * (half == _PM) if half else clock
+    if first_width == 4:
+        return _seconds(first, middle, last, clock) - zone + fraction
+    settled = named or form in (_DAY_FIRST, _MONTH_FIRST)
+    if not (
+        last_width in (2, 4) if settled else last_width == 4 and (first == middle or max(first, middle) > 12)
+    ):
+        return np.nan
+    day_first = named == 2 if named else form == _DAY_FIRST if settled else first > 12
+    month, day = (middle, first) if day_first else (first, middle)
+    year = last if last_width == 4 else last + (2000 if last < 69 else 1900)
+    return _seconds(year, month, day, clock) - zone + fraction

@@ -9,12 +9,13 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gbdtlr.api import Model, train
-from gbdtlr.columns.schema import Task
+from gbdtlr.api.model import Model
+from gbdtlr.api.training import train
 from gbdtlr.logs.frames import as_table
-from gbdtlr.logs.request import Names, ReadOptions, Request
+from gbdtlr.logs.options import ReadOptions
+from gbdtlr.logs.request import Names, Request
 from gbdtlr.runtime.arrays import Doubles
 
 _LABEL, _WEIGHT = "gbdtlr label", "gbdtlr weight"
@@ -22,7 +23,7 @@ _TINY = 60  # rows
 
 
 class _GBDTLR(BaseEstimator):
-    _task: ClassVar[Task]
+    _task: ClassVar[str]
     model_: Model
 
     def __init__(
@@ -71,9 +72,12 @@ class _GBDTLR(BaseEstimator):
         return self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
 
     def _learn(self, table: pa.Table, label: Any, sample_weight: Any, *, anew: bool) -> Self:
-        check_consistent_length(range(len(table)), label)
         names = table.column_names
-        weight = _check_sample_weight(sample_weight, label, dtype=np.float64, ensure_non_negative=True)
+        weight = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
+        weight = weight if weight.ndim else np.full(len(label), weight)
+        check_consistent_length(range(len(table)), label, weight)
+        if weight.ndim > 1:
+            raise ValueError("sample_weight must hold one number for each row.")
         table = table.append_column(_LABEL, pa.array(label, pa.float64()))
         if len(table) < _TINY:
             table, weight = _canonical(table, weight)

@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, assert_all_finite, check_array, get_tags
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted
+from sklearn.utils.validation import check_is_fitted
 
 from gbdtlr.trees.leaves import Leaves, compile_forest, leaves
 from gbdtlr.trees.libraries.inputs import column_names
@@ -102,7 +102,9 @@ class LeafEncoder(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The names of `transform`'s columns: tree0_leaf0, tree0_leaf1 and so on."""
         self._require_fit()
-        _check_feature_names_in(self, input_features, generate_names=False)
+        OneToOneFeatureMixin.get_feature_names_out(
+            self, input_features
+        )  # checks them against those of the fit
         sizes = enumerate(np.diff(self.forest_.leaf_offsets))
         return np.array([f"tree{tree}_leaf{leaf}" for tree, size in sizes for leaf in range(size)], object)
 

@@ -1,4 +1,4 @@
-"""Finding the crosses of atoms that explain what the single columns leave.
+"""Finding the crosses of sources that explain what the single columns leave.
 
 A cross can help in two ways. The *clicks* of a cell can predict its later rows: a candidate is tried
 by correcting each row with the shrunken residuals of its cell in earlier blocks, so the gain is
@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdtlr.features.fields import MAX_ORDER
-from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Singles, Slots
+from gbdtlr.features.plan import MAX_ORDER, Sources
+from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Positions, Singles
 from gbdtlr.runtime.hashing import GOLDEN, mixed
 from gbdtlr.runtime.jit import inline, kernel
 from gbdtlr.runtime.losses import Loss
@@ -26,13 +26,12 @@ _FREQUENCY_CROSSES = 8
 _FREQUENCY_PENALTY = 10.0
 _BANDS = (1.5 * np.log2(np.maximum(np.arange(1 << 16), 1))).astype(np.uint8)  # of a cell's count
 
-Atoms = tuple[int, ...]
 # Takes (cells, edges, slopes, steps), fills in each row's correction, and gives the loss saved and the penalty.
-Trial = Callable[[Slots, Ints, Singles, Singles], tuple[float, float]]
+Trial = Callable[[Positions, Ints, Singles, Singles], tuple[float, float]]
 
 
 class Cross(NamedTuple):
-    atoms: Atoms
+    sources: Sources
     gain: float  # as a share of the loss
     variance: float  # a first guess at that of its weights
 
@@ -42,7 +41,7 @@ class CrossSearch:
 
     def __init__(
         self,
-        atoms: Keys,
+        values: Keys,
         columns: Sequence[int],
         edges: Ints,
         label: Doubles,
@@ -51,13 +50,13 @@ class CrossSearch:
         loss: Loss,
         threads: int,
     ) -> None:
-        """`atoms` is [rows, atoms]; those from the same one of `columns` are never crossed.
+        """`values` is [rows, sources]; those from the same one of `columns` are never crossed.
 
         `edges` bound the blocks, and `margins` were predicted out of sample.
         """
-        salts = np.arange(1, atoms.shape[1] + 1, dtype=np.uint64) * GOLDEN
+        salts = np.arange(1, values.shape[1] + 1, dtype=np.uint64) * GOLDEN
         self._hashes = [
-            mixed(column ^ salt).astype(np.uint32) for column, salt in zip(atoms.T, salts, strict=True)
+            mixed(column ^ salt).astype(np.uint32) for column, salt in zip(values.T, salts, strict=True)
         ]
         self._columns, self._edges, self._label, self._weight = columns, edges, label, weight
         self._loss, self._threads = loss, threads
@@ -73,28 +72,31 @@ class CrossSearch:
 
     def by_frequency(self) -> None:
         """For rows in no order of time, whose keys the trees count over the whole log."""
-        known = [*((atom,) for atom in range(len(self._columns))), *(cross.atoms for cross in self.found)]
-        for atoms in known:
-            self._move_to(self._margins + self._try(_try_frequency, atoms)[2])
+        known = [
+            *((source,) for source in range(len(self._columns))),
+            *(cross.sources for cross in self.found),
+        ]
+        for sources in known:
+            self._move_to(self._margins + self._try(_try_frequency, sources)[2])
         self._search(
-            _try_frequency, [cross.atoms for cross in self.found[:4]], _FREQUENCY_CROSSES, _FREQUENCY_GAIN
+            _try_frequency, [cross.sources for cross in self.found[:4]], _FREQUENCY_CROSSES, _FREQUENCY_GAIN
         )
 
-    def _search(self, trial: Trial, stems: list[Atoms], most: int, least_gain: float) -> None:
-        """Try every pair, and each stem and each good pick with one more atom."""
-        columns, tried = self._columns, {cross.atoms for cross in self.found}
-        queue: list[tuple[float, Atoms]] = []
+    def _search(self, trial: Trial, stems: list[Sources], most: int, least_gain: float) -> None:
+        """Try every pair, and each stem and each good pick with one more source."""
+        columns, tried = self._columns, {cross.sources for cross in self.found}
+        queue: list[tuple[float, Sources]] = []
 
-        def offer(candidates: Iterable[Atoms]) -> None:
+        def offer(candidates: Iterable[Sources]) -> None:
             fresh = [
                 new for new in candidates if new not in tried and len({columns[a] for a in new}) == len(new)
             ]
             tried.update(fresh)
-            for atoms, gain in zip(fresh, self._gains(trial, fresh), strict=True):
+            for sources, gain in zip(fresh, self._gains(trial, fresh), strict=True):
                 if gain > least_gain:
-                    heapq.heappush(queue, (-gain, atoms))
+                    heapq.heappush(queue, (-gain, sources))
 
-        def extend(stem: Atoms) -> None:
+        def extend(stem: Sources) -> None:
             offer(tuple(sorted((*stem, other))) for other in range(len(columns)) if len(stem) < MAX_ORDER)
 
         offer(combinations(range(len(columns)), 2))
@@ -102,18 +104,18 @@ class CrossSearch:
             extend(stem)
         most += len(self.found)
         while queue and len(self.found) < most:
-            atoms = heapq.heappop(queue)[1]
-            gain, penalty, steps = self._try(trial, atoms)
+            sources = heapq.heappop(queue)[1]
+            gain, penalty, steps = self._try(trial, sources)
             effects = steps * (self._slopes[:, 0] - 0.5 * self._slopes[:, 1] * steps)
             if gain < max(least_gain, self._least_z * np.sqrt(np.square(effects).sum()) / self._total):
                 continue
             if queue and gain < -queue[0][0]:  # earlier picks have taken some of its gain
-                heapq.heappush(queue, (-gain, atoms))
+                heapq.heappush(queue, (-gain, sources))
                 continue
-            self.found.append(Cross(atoms, gain, 0.5 / penalty))
+            self.found.append(Cross(sources, gain, 0.5 / penalty))
             self._move_to(self._margins + steps)
             if gain > min(_GROWING * least_gain, _FREQUENCY_GAIN):
-                extend(atoms)
+                extend(sources)
 
     def _move_to(self, margins: Doubles) -> None:
         self._margins = margins
@@ -121,19 +123,19 @@ class CrossSearch:
             np.float32
         )
 
-    def _try(self, trial: Trial, atoms: Atoms) -> tuple[float, float, Singles]:
+    def _try(self, trial: Trial, sources: Sources) -> tuple[float, float, Singles]:
         """A candidate's gain, its penalty, and the correction to each row."""
-        cells, steps = self._hashes[atoms[0]], np.empty(len(self._label), np.float32)
-        for atom in atoms[1:]:
-            cells = cells ^ self._hashes[atom]
+        cells, steps = self._hashes[sources[0]], np.empty(len(self._label), np.float32)
+        for source in sources[1:]:
+            cells = cells ^ self._hashes[source]
         saved, penalty = trial(cells, self._edges, self._slopes, steps)
         return saved / self._total, penalty, steps
 
-    def _gains(self, trial: Trial, candidates: list[Atoms]) -> list[float]:
+    def _gains(self, trial: Trial, candidates: list[Sources]) -> list[float]:
         gains = [0.0] * len(candidates)
 
         def work(start: int, stop: int) -> None:
-            gains[start:stop] = [self._try(trial, atoms)[0] for atoms in candidates[start:stop]]
+            gains[start:stop] = [self._try(trial, sources)[0] for sources in candidates[start:stop]]
 
         over_ranges(work, len(candidates), 8, self._threads)
         return gains
@@ -149,7 +151,7 @@ def _mask(least: int) -> np.uint32:
 
 
 @kernel
-def _try_clicks(cells: Slots, edges: Ints, slopes: Singles, steps: Singles) -> tuple[float, float]:
+def _try_clicks(cells: Positions, edges: Ints, slopes: Singles, steps: Singles) -> tuple[float, float]:
     mask = _mask(2 * len(cells))
     table, curvatures = np.zeros((mask + 1, 2), np.float32), np.empty(len(cells), np.float32)
     for block in range(len(edges) - 1):
@@ -181,7 +183,7 @@ def _try_clicks(cells: Slots, edges: Ints, slopes: Singles, steps: Singles) -> t
 
 
 @kernel
-def _try_frequency(cells: Slots, edges: Ints, slopes: Singles, steps: Singles) -> tuple[float, float]:
+def _try_frequency(cells: Positions, edges: Ints, slopes: Singles, steps: Singles) -> tuple[float, float]:
     mask = _mask(8 * len(cells))
     counts, sums = np.zeros(mask + 1, np.uint16), np.zeros((_BANDS[-1] + 1, 2))
     for row in range(len(cells)):

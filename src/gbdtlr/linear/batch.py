@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from gbdtlr.linear.design import Design
-from gbdtlr.runtime.arrays import Doubles, Flags, Ints
+from gbdtlr.runtime.arrays import Doubles, Ints
 from gbdtlr.runtime.losses import Loss
 
 _VARIANCE_RANGE = (1e-7, 20.0)
@@ -38,7 +38,6 @@ class Problem:
     loss: Loss
     centre: Doubles  # [columns]: what each weight is shrunk toward
     groups: Ints  # [columns]
-    learned: Flags  # [groups]: whose variance is learned
 
 
 class Solution(NamedTuple):
@@ -48,8 +47,10 @@ class Solution(NamedTuple):
     convergence: Convergence
 
 
-def solve(problem: Problem, priors: Doubles, *, evidence_rounds: int, tolerance: float | None) -> Solution:
-    """Learn the priors for some rounds. Then, given a tolerance, converge on the weights."""
+def solve(
+    problem: Problem, priors: Doubles, *, evidence_rounds: int = 0, tolerance: float | None = None
+) -> Solution:
+    """Learn the priors but the first, the intercept's. Then, given a tolerance, converge on the weights."""
     design, total = problem.design, max(float(problem.weight.sum()), 1e-300)
     shift = np.zeros(design.width)
     margins = problem.offset + design.times(problem.centre)
@@ -84,7 +85,7 @@ def _evidence(
     pinned = np.bincount(problem.groups, information / (information + penalty), len(priors))
     squares = np.bincount(problem.groups, np.square(shift), len(priors))
     learned = (squares + 0.5 * _HYPER_WEIGHT * priors.clip(0, _HYPER_VARIANCE)) / (pinned + _HYPER_WEIGHT)
-    return np.where(problem.learned, learned.clip(*_VARIANCE_RANGE), priors)
+    return np.append(priors[0], learned[1:].clip(*_VARIANCE_RANGE))
 
 
 def _line_search(

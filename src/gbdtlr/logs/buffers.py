@@ -14,6 +14,16 @@ def view(array: pa.Array, dtype: DTypeLike) -> NDArray[Any]:
     return np.frombuffer(array.buffers()[1] or b"", dtype, array.offset + len(array))[array.offset :]
 
 
+def nulls(array: pa.Array) -> NDArray[np.bool_]:
+    return view(array.is_null().cast(pa.uint8()), np.bool_)
+
+
+def floats(array: pa.Array) -> NDArray[np.float64]:
+    """An array of numbers or booleans, with NaN for null."""
+    values = view(array.cast(pa.float64(), safe=False), np.float64)
+    return np.where(nulls(array), np.nan, values) if array.null_count else values
+
+
 def text_view(array: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
     """A string array's offsets (one more than its rows) and bytes, without a copy."""
     _, offsets, data = array.buffers()

@@ -1,22 +1,63 @@
 """Units of reading: a share is cut into chunks, and a chunk is parsed into a batch."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import pyarrow as pa
+
+from gbdtlr.runtime.arrays import Flags
+from gbdtlr.runtime.errors import GbdtlrError, quoted
+
+
+class Origin(NamedTuple):
+    """Where a run of rows came from, and what that shows of how its numbers are written."""
+
+    rows: int
+    where: Callable[[int], str]  # names a row's place, for errors
+    decimal: str | None = None  # the decimal mark, if the format fixes it
+    semicolons: bool = False  # the separator of locales that write decimal commas
+    first_rows: Mapping[str, Sequence[str]] = {}  # a text file's first cells, by folded column name
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Rows of the requested columns. `where(row)` names a row's place in its source, for errors."""
+    """Rows of the requested columns."""
 
     table: pa.RecordBatch
-    where: Callable[[int], str]
+    origins: tuple[Origin, ...]
+
+    @classmethod
+    def of(cls, arrays: Sequence[pa.Array], names: Sequence[str], origin: Origin) -> "Batch":
+        if not arrays:  # the row count is kept even so
+            return cls(pa.RecordBatch.from_arrays([pa.nulls(origin.rows)], names=[""]).select([]), (origin,))
+        return cls(pa.RecordBatch.from_arrays(arrays, names=list(names)), (origin,))
+
+    @classmethod
+    def join(cls, batches: Sequence["Batch"]) -> "Batch":
+        if len(batches) == 1:
+            return batches[0]
+        origins = tuple(origin for batch in batches for origin in batch.origins)
+        return cls(pa.concat_batches([batch.table for batch in batches]), origins)
 
     @property
     def rows(self) -> int:
         return self.table.num_rows
+
+    def where(self, row: int) -> str:
+        for origin in self.origins:
+            if row < origin.rows:
+                break
+            row -= origin.rows
+        return origin.where(row)
+
+    def refuse(self, name: str, bad: Flags, remedy: str) -> None:
+        """Raise for the first bad row of a column, if there is one."""
+        if bad.any():
+            row = int(bad.argmax())
+            value = self.table[name][row].as_py()
+            found = "is empty" if value is None or not str(value).strip() else f"holds {quoted(value)}"
+            raise GbdtlrError(f"{self.where(row)}: column {quoted(name)} {found}. {remedy}")
 
 
 @dataclass(frozen=True)
@@ -42,19 +83,7 @@ class Chunk:
 
     def read(self, columns: Sequence[str]) -> Batch:
         """Parse and validate the rows, giving exactly these columns in this order."""
-        batches = [part.read(columns) for part in self.parts]
-        if len(batches) == 1:
-            return batches[0]
-        places = [(batch.rows, batch.where) for batch in batches]
-
-        def where(row: int) -> str:
-            for rows, place in places:
-                if row < rows:
-                    return place(row)
-                row -= rows
-            raise IndexError(row)
-
-        return Batch(pa.concat_batches([batch.table for batch in batches]), where)
+        return Batch.join([part.read(columns) for part in self.parts])
 
 
 @dataclass(frozen=True)
@@ -78,10 +107,3 @@ class Share:
                 held, fill = [], 0.0
         if held:
             yield Chunk(tuple(held))
-
-
-def named(arrays: Sequence[pa.Array], names: Sequence[str], rows: int) -> pa.RecordBatch:
-    """The arrays under the caller's names, with the row count kept even if there are none."""
-    if not arrays:
-        return pa.RecordBatch.from_arrays([pa.nulls(rows)], names=[""]).select([])
-    return pa.RecordBatch.from_arrays(arrays, names=list(names))

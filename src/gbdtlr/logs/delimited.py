@@ -13,7 +13,7 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from gbdtlr.logs.buffers import from_numpy, from_texts, text_view
-from gbdtlr.logs.chunks import Batch, Part, named
+from gbdtlr.logs.chunks import Batch, Origin, Part
 from gbdtlr.logs.dialect import Dialect, unclosed
 from gbdtlr.logs.files import File
 from gbdtlr.logs.lines import Lines, cut, overlong, seekable
@@ -78,14 +78,9 @@ class Delimited:
         by_position = dict(zip(parsed, table.columns, strict=True))
         for position in dialect.unused:
             _check_empty(by_position[position], position, where)
-        verbatim = dialect.verbatim | self.request.verbatim
-        arrays = [
-            by_position[position]
-            if fold(name) in verbatim
-            else dialect.decimals.plain(by_position[position], name, where)
-            for name, position in zip(columns, positions, strict=True)
-        ]
-        return Batch(named(arrays, columns, table.num_rows), where)
+        semicolons = dialect.syntax.separator == ";"
+        origin = Origin(table.num_rows, where, semicolons=semicolons, first_rows=dialect.first_rows)
+        return Batch.of([by_position[position] for position in positions], columns, origin)
 
     def _parse(self, lines: Lines, positions: list[int]) -> pa.RecordBatch:
         syntax = self.dialect.syntax
@@ -210,7 +205,7 @@ class Delimited:
                     f" Put quotes around cells that hold {quoted(syntax.separator)}"
                 )
                 near_top = lines.offset + position == self.dialect.start
-                hint = "; if the file opens with a title, pass --skip-rows" if near_top else ""
+                hint = "; if the file opens with a title, pass `--skip-rows`" if near_top else ""
                 return GbdtlrError(
                     f"{lines.where(position)}: expected {width} cells, found {len(cells)}: {fault}{hint}."
                 )

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from gbdtlr.logs.decimals import Decimals
 from gbdtlr.logs.lines import Lines
 from gbdtlr.logs.request import MISSING, Names, Request, check_width, fold
 from gbdtlr.logs.syntax import Syntax
@@ -26,8 +25,7 @@ class Dialect:
     header: tuple[str, ...]  # folded, without empty cells; empty if the file has no header
     start: int  # where the rows begin
     unused: tuple[int, ...]  # nameless columns that were empty in the first rows, and must stay so
-    decimals: Decimals
-    verbatim: frozenset[str]  # folded names of columns that are not numbers
+    first_rows: dict[str, list[str]]  # by folded name
 
     def is_filler(self, cells: list[str]) -> bool:
         """Whether these trimmed cells are a blank row or the header again."""
@@ -81,9 +79,8 @@ def sniff(head: Lines, start: int, request: Request) -> Dialect | None:
         names = request.numbered(width - len(unused), name) + [""] * len(unused)
     if any(count > 1 for count in Counter(filter(None, names)).values()):
         name = head.where(starts[top or 0])  # Names refuses duplicates, and should cite the line
-    decimals, texts = Decimals.survey(columns, request.options.decimal, syntax.separator)
-    verbatim = frozenset(fold(names[position]) for position in texts)
-    return Dialect(syntax, Names(names, name), folded, starts[first], tuple(unused), decimals, verbatim)
+    first_rows = dict(zip(map(fold, names), columns, strict=False))
+    return Dialect(syntax, Names(names, name), folded, starts[first], tuple(unused), first_rows)
 
 
 def unclosed(lines: Lines, position: int, column: str = "") -> GbdtlrError:

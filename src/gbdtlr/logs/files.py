@@ -82,7 +82,7 @@ class File:
             try:
                 yield stream
             except UnicodeError as fault:
-                raise GbdtlrError(f"{self.name} is not {encoding} text. Check --encoding.") from fault
+                raise GbdtlrError(f"{self.name} is not {encoding} text. Check `--encoding`.") from fault
 
     def contents(self) -> list["File"]:
         """This file, or a zip's members, with the packing that the first bytes show (names mislead)."""

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from gbdtlr.logs.buffers import from_numpy, from_texts
-from gbdtlr.logs.chunks import Batch, Part, named
+from gbdtlr.logs.chunks import Batch, Origin, Part
 from gbdtlr.logs.request import Names, Request, check_width
+from gbdtlr.logs.texts import spelt
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
 _SOURCE = "The table"
@@ -54,8 +55,8 @@ class Frame:
     def _read(self, columns: Sequence[str]) -> Batch:
         chosen = self.table.select(self.names.positions(columns)).columns
         arrays = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in chosen]
-        table = named(arrays, columns, self.table.num_rows)
-        return Batch(table, lambda row: f"row {self.first_row + row + 1}")
+        origin = Origin(self.table.num_rows, lambda row: f"row {self.first_row + row + 1}")
+        return Batch.of(arrays, columns, origin)
 
 
 def as_table(source: Any, request: Request) -> pa.Table:
@@ -122,14 +123,3 @@ def _column(name: object, values: Any) -> pa.Array | pa.ChunkedArray:
         if not isinstance(getattr(column.type, "value_type", column.type), pa.ExtensionType):
             return column
     return from_texts(list(map(spelt, values)))  # mixed types, and pandas's periods and intervals
-
-
-def spelt(value: object) -> str | None:
-    """A value as a file would hold it, or None if it is missing."""
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
-        return None
-    if isinstance(value, float | np.floating):
-        number = float(value)
-        whole = number.is_integer() and abs(number) < 2**63
-        return None if np.isnan(number) else str(int(number) if whole else value)
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from gbdtlr.logs.buffers import from_texts
-from gbdtlr.logs.chunks import Batch, Part, named
+from gbdtlr.logs.chunks import Batch, Origin, Part
 from gbdtlr.logs.files import File
 from gbdtlr.logs.lines import Lines, cut
 from gbdtlr.logs.request import Names, Request, fold
@@ -19,6 +19,7 @@ from gbdtlr.logs.syntax import last_line_end
 from gbdtlr.runtime.errors import GbdtlrError
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+_FRACTION = re.compile(rb'":\s*-?\d+\.\d')  # a number of JSON's own, whose decimal mark is a point
 _LINE = re.compile(rb"\S[^\r\n]*")
 
 
@@ -64,7 +65,8 @@ class JsonLines:
         def where(row: int) -> str:
             return lines.where(next(itertools.islice(_LINE.finditer(lines.data), row, None)).start())
 
-        return Batch(named([from_texts(cells[position]) for position in positions], columns, count), where)
+        origin = Origin(count, where, decimal="." if _FRACTION.search(lines.data) else None)
+        return Batch.of([from_texts(cells[position]) for position in positions], columns, origin)
 
 
 def _records(lines: Lines) -> Iterator[dict[str, object]]:

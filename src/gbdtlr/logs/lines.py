@@ -48,7 +48,7 @@ class Lines:
         except UnicodeDecodeError as fault:
             raise GbdtlrError(
                 f"{self.where(fault.start)}: the text is not UTF-8. Name its encoding, as in"
-                " --encoding gbk, --encoding cp1252 or --encoding utf-16."
+                " `--encoding gbk`, `--encoding cp1252` or `--encoding utf-16`."
             ) from None
 
     def check_line_lengths(self) -> None:
@@ -69,18 +69,18 @@ def read_head(file: File, request: Request) -> tuple[Lines, int]:
             more = stream.read(1 << 16)
             data, last = data + more, not more
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise GbdtlrError(f"{file.name} is not UTF-8 text. Try --encoding utf-16.")
+        raise GbdtlrError(f"{file.name} is not UTF-8 text. Try `--encoding utf-16`.")
     if b"\0\0" in data[:1024] or data[:1024].count(0) > 8:
         raise GbdtlrError(
             f"{file.name} is a binary file, not CSV, JSON Lines or Parquet. Export it as one of those;"
-            " if it is text, name its --encoding."
+            " if it is text, name its `--encoding`."
         )
     Lines(file, encoding, data, 0, last).check_line_lengths()
     head = Lines(file, encoding, data + b"\n" if last else data[: last_line_end(data)], 0, last)
     lines = head.data.splitlines(keepends=True)[:skip] if skip else []
     if len(lines) < skip and not last:
         raise GbdtlrError(
-            f"--skip-rows {skip} passes over more than the limit of {4 * MAX_ROW_BYTES:,} bytes."
+            f"`--skip-rows {skip}` passes over more than the limit of {4 * MAX_ROW_BYTES:,} bytes."
         )
     start = sum(map(len, lines)) or (len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0)
     return head, start

@@ -6,18 +6,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gbdtlr.logs.chunks import Batch, Chunk, Part, Share, Span
+from gbdtlr.logs.chunks import Chunk, Part, Share, Span
 from gbdtlr.logs.delimited import Delimited
 from gbdtlr.logs.dialect import sniff
 from gbdtlr.logs.files import File, find_files
 from gbdtlr.logs.frames import Frame
 from gbdtlr.logs.jsonlines import JsonLines
 from gbdtlr.logs.lines import read_head
+from gbdtlr.logs.options import ReadOptions
 from gbdtlr.logs.parquet import Parquet
-from gbdtlr.logs.request import Names, ReadOptions, Request, fold
+from gbdtlr.logs.request import Names, Request
 from gbdtlr.runtime.errors import GbdtlrError
-
-__all__ = ["Batch", "Chunk", "Log", "ReadOptions", "Share", "open_log"]
 
 _CHUNKS_PER_SHARE = 4
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*("(?:[^"\\]|\\.)*"\s*:|\})')
@@ -43,11 +42,8 @@ class Log:
         return tuple(Path(file.path) for file in files if file.system is None)
 
     @property
-    def size(self) -> int | None:
-        """Roughly the bytes that the log takes where it is stored."""
-        if isinstance(self._source, Frame):
-            return self._source.table.get_total_buffer_size()
-        return sum(file.size for file in self._source)
+    def options(self) -> ReadOptions:
+        return self._request.options
 
     def find(self, name: str) -> str | None:
         """The column of that name: exact, else whatever its case and surrounding spaces."""
@@ -57,6 +53,9 @@ class Log:
     def require(self, name: str) -> str:
         """As `find`, but a missing column is an error that suggests a name."""
         return self._names.all[self._names.require(name)]
+
+    def chunks(self) -> Iterator[Chunk]:
+        return (chunk for share in self.shares() for chunk in share.chunks())
 
     def shares(self) -> list[Share]:
         """The log in order, as pieces that can be read independently."""
@@ -97,19 +96,15 @@ def open_log(
     *,
     known: Sequence[str] = (),
     optional: Sequence[str] = (),
-    verbatim: Sequence[str] = (),
     chunk_bytes: int = Request.chunk_bytes,
     chunk_rows: int = Request.chunk_rows,
 ) -> Log:
     """Open paths (files, globs, folders, URIs, "-") or a table in memory.
 
     `known` are the names that the caller expects, in training order; they help to find the header.
-    `optional` are those among them that a headerless file may lack. `verbatim` are columns known not to
-    be numbers, whose values ("12,7") are never taken for decimal commas or thousands.
+    `optional` are those among them that a headerless file may lack.
     """
-    request = Request(
-        options, tuple(known), tuple(optional), frozenset(map(fold, verbatim)), chunk_bytes, chunk_rows
-    )
+    request = Request(options, tuple(known), tuple(optional), chunk_bytes, chunk_rows)
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if not (
         isinstance(paths, list | tuple) and paths and all(isinstance(p, str | os.PathLike) for p in paths)
@@ -122,10 +117,8 @@ def open_log(
         raise GbdtlrError(
             f"{files[0].name} has no rows{'' if len(files) == 1 else ', nor has any other file'}."
         )
-    if isinstance(first, Delimited):
-        request = replace(request, verbatim=request.verbatim | first.dialect.verbatim)
-        if not first.dialect.header and not optional:
-            request = replace(request, width=len(first.names.offered))
+    if isinstance(first, Delimited) and not first.dialect.header and not optional:
+        request = replace(request, width=len(first.names.offered))
     return Log(first.names, files, request)
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from gbdtlr.logs.buffers import from_texts
-from gbdtlr.logs.chunks import Batch, Part, named
+from gbdtlr.logs.chunks import Batch, Origin, Part
 from gbdtlr.logs.files import File
 from gbdtlr.logs.request import Names, Request
 
@@ -60,5 +60,5 @@ class Parquet:
                 row += table.num_rows
 
     def _read(self, table: pa.RecordBatch, first: int, columns: Sequence[str]) -> Batch:
-        chosen = named(table.select(self.names.positions(columns)).columns, columns, table.num_rows)
-        return Batch(chosen, lambda row: f"{self.file.name}, row {first + row + 1}")
+        origin = Origin(table.num_rows, lambda row: f"{self.file.name}, row {first + row + 1}")
+        return Batch.of(table.select(self.names.positions(columns)).columns, columns, origin)

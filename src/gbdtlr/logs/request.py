@@ -1,42 +1,15 @@
 """What a caller asks of the reader, the reader's limits, and how column names are matched."""
 
-import codecs
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from gbdtlr.logs.options import ReadOptions
 from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion
 
 MAX_COLUMNS = 10_000
 MAX_ROW_BYTES = 1 << 20  # bounds a line and a cell of a text file
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "?"])
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """How text files are written. What is left as None is worked out from each file."""
-
-    encoding: str = "utf-8"
-    separator: str | None = None
-    header: bool | None = None
-    skip_rows: int = 0
-    decimal: str | None = None
-
-    def __post_init__(self) -> None:
-        try:
-            "a".encode(self.encoding)
-        except (LookupError, ValueError):
-            raise GbdtlrError(f"--encoding {quoted(self.encoding)} is not a known text encoding.") from None
-        object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name.removesuffix("-sig"))
-        if self.separator in ("tab", "\\t"):
-            object.__setattr__(self, "separator", "\t")
-        mark = self.separator
-        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
-            raise GbdtlrError(f"--separator takes one ASCII character or 'tab', not {quoted(mark)}.")
-        if self.decimal not in (None, ".", ","):
-            raise GbdtlrError(f"--decimal takes '.' or ',', not {quoted(self.decimal)}.")
-        if self.skip_rows < 0:
-            raise GbdtlrError("--skip-rows cannot be negative.")
 
 
 @dataclass(frozen=True)
@@ -46,7 +19,6 @@ class Request:
     options: ReadOptions
     known: tuple[str, ...] = ()
     optional: tuple[str, ...] = ()
-    verbatim: frozenset[str] = frozenset()  # folded names of columns that are never rewritten as numbers
     chunk_bytes: int = 16 << 20
     chunk_rows: int = 100_000
     width: int | None = None  # of the log's first file, if that has no header
@@ -62,7 +34,7 @@ class Request:
             name = next(name for name in self.known if not name.isdecimal())
             raise GbdtlrError(
                 f"{source} has no column names, so {quoted(name)} cannot be found. Give it a header"
-                " (--header if its first line is one), or train on columns by number, as in --label 1."
+                " (`--header` if its first line is one), or train on columns by number, as in `--label 1`."
             )
         if self.width not in (None, width):
             raise GbdtlrError(

@@ -3,73 +3,75 @@
 import numpy as np
 
 from gbdtlr.evaluation.metrics import MODELS
-from gbdtlr.features.fields import MAX_ORDER
-from gbdtlr.features.history import CODE, NUMBER
-from gbdtlr.features.table import ENTRY
-from gbdtlr.model.model import Fitted
+from gbdtlr.features.plan import CODE, MAX_ORDER, NUMBER
+from gbdtlr.linear.learner import VARIANCE
+from gbdtlr.model.fitted import Fitted
 from gbdtlr.runtime.errors import GbdtlrError
 
-_MAX_WIDTH = 100_000  # columns, fields or features
-_MAX_TREES = 100_000
-_LARGEST = 1e100
-_CACHED_ENTRIES = 8192  # checked together, so that the table is read from memory once
+_MAX_WIDTH = 100_000  # columns, fields, features or trees
+_LARGEST = 1e100  # sums of these stay finite
 
 
 def check(model: Fitted) -> None:
     """Raise unless every shape and index is in range, and every weight is finite."""
-    schema, objective, layout, history, head = (
-        model.schema,
-        model.objective,
-        model.layout,
-        model.history,
-        model.head,
-    )
-    categories, numbers, fields = len(schema.categories), len(schema.numbers), layout.fields
-    derived = [column.clock is not None for column in schema.columns]
-    _require(schema.inputs and derived == sorted(derived) and (schema.time or not any(derived)), "columns")
-    _require(
-        max(len(derived), len(fields), len(layout.binnings), len(layout.features)) <= _MAX_WIDTH, "width"
-    )
-    _require(objective.clicks == (schema.task == "classification"), "task")
-    _require(0 < objective.average < 1 or not objective.clicks, "click rate")
-    _require(
-        min(objective.spread, objective.weight_scale, objective.negatives_kept, head.prior) > 0, "scales"
-    )
-    _require(layout.drift >= 0 and objective.negatives_kept <= 1, "scales")
+    for check_part in (_check_plan, _check_store, _check_head, _check_summary):
+        check_part(model)
 
-    _require((layout.binnings["number"] < numbers).all(), "binnings")
-    _require(len(fields) > categories and len(history.codes) == len(fields), "fields")
-    _require(history.codes.min() >= 0 and history.codes.max() < 2**48, "fields")
+
+def _check_plan(model: Fitted) -> None:
+    schema, plan = model.schema, model.plan
+    categories, numbers, fields = len(schema.categories), len(schema.numbers), plan.fields
+    _require(
+        schema.columns and all(codec.number or not codec.time_format for codec in schema.columns), "columns"
+    )
+    _require(max(map(len, (schema.columns, fields, plan.binnings, plan.features))) <= _MAX_WIDTH, "width")
+    _require((plan.binnings["number"] < numbers).all(), "binnings")
+    _require(len(fields) and (fields["order"] <= MAX_ORDER).all() and plan.drift >= 0, "fields")
+    _require(((fields["prior"] > 0) & np.isfinite(fields["prior"])).all(), "fields")
     used = np.arange(MAX_ORDER) < fields["order"][:, None]
-    _require((fields["order"] <= MAX_ORDER).all() and (fields["prior"] > 0).all(), "fields")
-    _require((fields["atoms"][used] < categories + len(layout.binnings)).all(), "fields")
-    kind, source = layout.features["kind"], layout.features["source"]
+    _require((fields["sources"][used] < categories + len(plan.binnings)).all(), "fields")
+    _require(np.isin(np.arange(categories), fields["sources"][fields["order"] == 1, 0]).all(), "fields")
+    kind, source = plan.features["kind"], plan.features["source"]
     _require(((kind <= CODE) & (source < np.where(kind == NUMBER, numbers, len(fields)))).all(), "features")
 
-    entries = history.entries
-    _require(np.count_nonzero(entries["key"]) < 0.9 * len(entries), "table")  # a search ends at an empty slot
-    for start in range(0, len(entries), _CACHED_ENTRIES):
-        part = entries[start : start + _CACHED_ENTRIES]
-        _require(all(np.isfinite(part[name]).all() for name in ENTRY.names or () if name != "key"), "table")
-        _require(part["variance"].min() >= 0, "table")
 
-    forest = head.forest
+def _check_store(model: Fitted) -> None:
+    store, fields = model.store, len(model.plan.fields)
+    counts, beliefs = store.entries["counts"], store.entries["beliefs"]
+    _require(
+        len(store.admitted) == fields and 0 <= store.admitted.min() <= store.admitted.max() < 2**48, "store"
+    )
+    _require(len(counts) >= fields and (counts.shape[1], beliefs.shape[1]) == (4, 2), "store")
+    for array in store.entries.values():
+        _require(len(array) == len(counts) and np.isfinite([array.min(), array.max()]).all(), "store")
+    _require(beliefs[:, VARIANCE].min() >= 0, "store")
+    _require(np.count_nonzero(store.slots["key"]) < 0.9 * len(store.slots), "index")  # a search must end
+    _require(store.slots["position"].max() < len(counts), "index")
+
+
+def _check_head(model: Fitted) -> None:
+    objective, head = model.objective, model.head
+    _require(objective.clicks == (model.schema.task == "classification"), "task")
+    _require(0 < objective.average < 1 or not objective.clicks, "click rate")
+    _require(min(objective.spread, objective.weight_scale, head.prior) > 0, "scales")
+    _require(0 < objective.negatives_kept <= 1, "scales")
+    forest, bounds = head.forest, head.bounds
     forest.validate()
-    _require(forest.n_trees <= _MAX_TREES and len(forest.base_score) == 1, "trees")
-    bounds = head.bounds
+    _require(forest.n_trees <= _MAX_WIDTH and len(forest.base_score) == 1, "trees")
     _require(len(bounds) > 1 and bounds[0] == 0 and bounds[-1] == forest.n_trees, "forests")
     _require((bounds[1:] >= bounds[:-1]).all(), "forests")
     _require(len(head.means) == len(head.variances) == len(head.support) == len(forest.leaf_values), "leaves")
-    with np.errstate(all="ignore"):
-        weights = (head.means, head.variances, forest.leaf_values, fields["prior"])
-        terms = (head.intercept, head.slope, head.start, objective.average, objective.spread)
-        _require(all((np.abs(part, dtype=float) < _LARGEST).all() for part in (*weights, *terms)), "weights")
+    terms = head.intercept, head.slope, head.start, objective.average, objective.spread
+    for weights in (head.means, head.variances, forest.leaf_values, terms):
+        _require((np.abs(weights) < _LARGEST).all(), "weights")
 
+
+def _check_summary(model: Fitted) -> None:
+    summary = model.summary
     _require(len(model.sketch.hashes) == len(model.sketch.counts), "sketch")
-    _require(len(model.summary.unseen) in (0, categories), "summary")
-    validation = model.summary.validation
-    _require(validation is None or tuple(validation.models) == MODELS, "summary")
-    _require(len(model.summary.gains) == np.count_nonzero(fields["order"] > 1), "summary")
+    _require(len(summary.unseen) in (0, len(model.schema.categories)), "summary")
+    _require(summary.validation is None or tuple(summary.validation.models) == MODELS, "summary")
+    _require(len(summary.gains) == len(model.plan.crosses), "summary")
 
 
 def _require(holds: object, part: str) -> None:

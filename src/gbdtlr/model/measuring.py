@@ -9,11 +9,13 @@ from typing import TypeVar
 import numpy as np
 
 from gbdtlr.columns.cells import MISSING_KEY
-from gbdtlr.columns.rows import Reading, Rows
+from gbdtlr.columns.reading import Reading
+from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.evaluation.metrics import Evaluation, Tally, Yardstick
-from gbdtlr.logs.log import Batch, Chunk, Log, ReadOptions, open_log
-from gbdtlr.model.model import Fitted
+from gbdtlr.logs.chunks import Batch, Chunk
+from gbdtlr.logs.log import Log
+from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.parts import Scored
 from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.errors import GbdtlrError
@@ -57,16 +59,10 @@ def _count(flags: np.ndarray) -> np.ndarray | int:
     return flags.sum(axis=0, dtype=np.int32) if flags.any() else 0
 
 
-def open_for(schema: Schema, source: object, options: ReadOptions) -> Log:
-    """Open a log that has a model's columns."""
-    return open_log(source, options, known=schema.header, optional=[schema.label], verbatim=schema.texts)
-
-
 def predictions(model: Fitted, log: Log, threads: int | None = None) -> Doubles:
     """Each row's prediction."""
     reading = Reading.of(log, model.schema, labelled=False)
-    chunks = (chunk for share in log.shares() for chunk in share.chunks())
-    parts = [model.score(reading.rows(reading.batch(chunk)), threads).predictions[:, 0] for chunk in chunks]
+    parts = [model.score(rows, threads).predictions[:, 0] for rows in reading.all_rows(log)]
     if not sum(map(len, parts)):
         raise GbdtlrError("The log has no rows.")
     return np.concatenate(parts)
@@ -84,7 +80,7 @@ def evaluate(
 
 def yardstick_at(model: Fitted, threshold: float | None) -> Yardstick:
     if threshold is not None and not 0 <= threshold <= 1:
-        raise GbdtlrError(f"--threshold is a probability from 0 to 1, not {threshold}.")
+        raise GbdtlrError(f"`--threshold` is a probability from 0 to 1, not {threshold}.")
     return model.objective.yardstick(threshold)
 
 
@@ -128,7 +124,7 @@ def _measure(
 def restored(rows: Rows, negatives_kept: float) -> Rows:
     """The rows of a down-sampled log, with each negative standing for those that were left out."""
     if not 0 < negatives_kept < np.inf:
-        raise GbdtlrError(f"--negatives-kept is a share above 0, not {negatives_kept}.")
+        raise GbdtlrError(f"`--negatives-kept` is a share above 0, not {negatives_kept}.")
     return rows._replace(weight=np.where(rows.label > 0, rows.weight, rows.weight / negatives_kept))
 
 

@@ -14,13 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.fs
 
-from gbdtlr.columns.cells import as_text
-from gbdtlr.columns.rows import Reading
+from gbdtlr.columns.reading import Reading
 from gbdtlr.logs.buffers import from_numpy, from_texts, text_view
+from gbdtlr.logs.chunks import Chunk
 from gbdtlr.logs.files import cause, is_uri, shown
-from gbdtlr.logs.log import Chunk, Log
+from gbdtlr.logs.log import Log
+from gbdtlr.logs.texts import as_text
+from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.measuring import Gaps, total
-from gbdtlr.model.model import Fitted
 from gbdtlr.runtime.errors import GbdtlrError, printable
 from gbdtlr.runtime.executor import Executor, Task, results
 
@@ -68,7 +69,7 @@ def write_predictions(
     model: Fitted, log: Log, executor: Executor, stream: BinaryIO, file_name: str, row_id: str | None = None
 ) -> Written:
     """The row id, where the log has one, then the prediction under the label's name."""
-    reading, form = _layout(model, log, file_name, row_id)
+    reading, form = _prepare(model, log, file_name, row_id)
     with _writer(stream, form) as write:
 
         def parts() -> Iterator[Written]:
@@ -90,7 +91,7 @@ def write_parts(
     The parts' names sort in the log's order, and `_SUCCESS` follows the last. An error removes them all.
     """
     with _new_folder(folder) as (system, path):
-        reading, form = _layout(model, log, path, row_id)
+        reading, form = _prepare(model, log, path, row_id)
         started: deque[Task[Written]] = deque()
         done: list[Written] = []
         try:
@@ -153,7 +154,7 @@ def _write_part(scored: tuple[Any, Written], form: Form, system: pyarrow.fs.File
     return written
 
 
-def _layout(model: Fitted, log: Log, name: str, row_id: str | None) -> tuple[Reading, Form]:
+def _prepare(model: Fitted, log: Log, name: str, row_id: str | None) -> tuple[Reading, Form]:
     row_id = log.require(row_id) if row_id else model.schema.id
     reading = Reading.of(log, model.schema, labelled=False, optional=[row_id])
     return reading, Form.of(name, row_id if row_id in reading.names else None, model.schema.label)

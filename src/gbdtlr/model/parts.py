@@ -1,4 +1,4 @@
-"""The parts of a model. All are plain data, which the model file stores field by field."""
+"""The parts of a model, besides its schema, plan and store. All are plain data."""
 
 import math
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ import numpy as np
 
 from gbdtlr.columns.rows import Rows
 from gbdtlr.evaluation.metrics import Evaluation, Yardstick
-from gbdtlr.features.history import Past
+from gbdtlr.features.tree_features import Baseline
 from gbdtlr.linear.batch import Convergence
-from gbdtlr.runtime.arrays import Doubles, Ints, Records, Singles
+from gbdtlr.runtime.arrays import Doubles, Ints, Singles
 from gbdtlr.runtime.losses import Loss
 from gbdtlr.trees.forest import Forest
 
@@ -39,44 +39,19 @@ class Objective(msgspec.Struct, frozen=True):
         """(a, b): a prediction is the loss's mean at `a + b * margin`."""
         return (math.log(self.negatives_kept), 1.0) if self.clicks else (self.average, self.spread)
 
-    def predictions(self, margins: Doubles) -> Doubles:
-        return self.loss.mean(self.link[0] + self.link[1] * margins)
-
     def targets(self, rows: Rows) -> tuple[Doubles, Doubles]:
         label = rows.label if self.clicks else (rows.label - self.average) / self.spread
         return label, rows.weight * self.weight_scale
 
-    def past(self) -> Past:
+    def baseline(self) -> Baseline:
         if not self.clicks:
-            return Past(0.0, 4.0, 0.0, False)
-        return Past(self.average, 1 / (self.average * (1 - self.average)), self.base, True)
+            return Baseline(0.0, 4.0, 0.0, False)
+        return Baseline(self.average, 1 / (self.average * (1 - self.average)), self.base, True)
 
     def yardstick(self, threshold: float | None = None) -> Yardstick:
         """The default threshold is the click rate: a row is called a click if it is likelier than most."""
-        average = float(self.predictions(np.array(self.base)))
+        average = float(self.loss.mean(np.array(self.link[0] + self.link[1] * self.base)))
         return Yardstick(self.clicks, average, average if threshold is None else threshold)
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """How a row becomes fields for the linear layer and features for the trees."""
-
-    binnings: Records  # BINNING
-    fields: Records  # FIELD
-    features: Records  # FEATURE
-    drift: float  # how much of a weight's certainty one more row takes away
-
-    @property
-    def priors(self) -> Doubles:
-        return self.fields["prior"].astype(np.float64)
-
-
-@dataclass(frozen=True, eq=False)
-class History:
-    """What has been learned of each key."""
-
-    entries: Records  # ENTRY
-    codes: Ints  # [fields]: how many keys each has admitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +102,7 @@ class Summary(msgspec.Struct, frozen=True):
     dropped: dict[str, str]  # column -> why
     notes: list[str]
     names: dict[str, dict[int, str]]  # column -> key -> text, for common values only
-    gains: list[float]  # of the crosses, which are the last fields, as shares of the loss
+    gains: list[float]  # of the crosses, as shares of the loss
     curve: Curve
     convergence: Convergence
     unseen: list[float]  # for each category, the share of the validation rows whose value was new

@@ -11,11 +11,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gbdtlr.columns.rows import Rows
-from gbdtlr.features.history import CODE, MARGIN, NUMBER, RATE, SHARE
-from gbdtlr.model.model import Fitted
+from gbdtlr.features.plan import CODE, INTERCEPT, MARGIN, NUMBER, RATE, SHARE
+from gbdtlr.linear.learner import MEAN, VARIANCE
+from gbdtlr.linear.moderation import moderated
+from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.parts import Head
 from gbdtlr.runtime.arrays import Doubles
-from gbdtlr.runtime.moderation import moderated
 from gbdtlr.trees.forest import owners
 
 _TINY = 1e-12  # keeps shares defined where every part is zero
@@ -27,18 +28,17 @@ class Attribution:
 
     def __init__(self, model: Fitted) -> None:
         self._model, self.columns = model, model.schema.inputs
-        head, objective, kinds = model.head, model.objective, model.layout.features["kind"]
+        head, objective, kinds = model.head, model.objective, model.plan.features["kind"]
         self.fields, self.features = _shares(model)
         self._margin = kinds == MARGIN
         self._credits, roots, steps = _credits(head)
         self._trend = _trend(head, steps, self._margin[head.forest.feature])
         schema = model.schema
-        anyone = (
-            np.zeros((1, len(schema.categories)), np.uint64),
-            np.zeros((1, len(schema.numbers)), np.float32),
+        anyone = Rows.of(
+            np.zeros((1, len(schema.categories)), np.uint64), np.zeros((1, len(schema.numbers)), "f4")
         )
-        slot = model.trace(Rows(*anyone, *np.zeros((3, 1)))).slots[0, 0]  # every row has the intercept's key
-        self._intercept = float(model.history.entries["mean"][slot])
+        intercept = model.trace(anyone)[0].indices[0, INTERCEPT]
+        self._intercept = float(model.store.entries["beliefs"][intercept, MEAN])
         margin = objective.base + head.intercept + head.slope * self._intercept + roots
         self.baseline = objective.link[0] + objective.link[1] * margin
 
@@ -50,20 +50,17 @@ class Attribution:
         )
 
     def _of(self, rows: Rows) -> Doubles:
-        model, trace = self._model, self._model.trace(rows)
-        entries, past = model.history.entries[trace.slots], model.scorer.past
-        variances = entries["variance"] + (entries["key"] == 0) * model.layout.priors
-        doubts = _normalised(variances @ self.fields)
-        linear = entries["mean"] @ self.fields
-        if past.clicks:
-            logits = past.base + entries["mean"].sum(axis=1, keepdims=True)
-            linear *= inspect.unwrap(moderated)(
-                logits, variances.sum(axis=1, keepdims=True, dtype=np.float64)
-            )[1]
+        model, (x, trace) = self._model, self._model.trace(rows)
+        beliefs, baseline = model.store.entries["beliefs"][x.indices], model.objective.baseline()
+        means, variances = beliefs[:, :, MEAN], beliefs[:, :, VARIANCE]
+        uncertainty, linear = _normalised(variances @ self.fields), means @ self.fields
+        if baseline.clicks:
+            logits, variance = baseline.base + means.sum(axis=1), variances.sum(axis=1, dtype=np.float64)
+            linear *= inspect.unwrap(moderated)(logits, variance)[1][:, None]
         # The rest of the margin is the pull toward even odds, which uncertain weights cause.
-        linear += doubts * (trace.margins - self._intercept - linear.sum(axis=1))[:, None]
+        linear += uncertainty * (trace.margins - self._intercept - linear.sum(axis=1))[:, None]
 
-        leaves = trace.leaves + model.head.forest.leaf_offsets[:-1]
+        leaves = trace.leaves
         reached = csr_array(
             (np.ones(leaves.size), leaves.ravel(), np.arange(rows.size + 1) * leaves.shape[1]),
             shape=(rows.size, self._credits.shape[0]),
@@ -83,15 +80,15 @@ def _normalised(sizes: Doubles) -> Doubles:
 
 def _shares(model: Fitted) -> tuple[Doubles, Doubles]:
     """[fields, columns] and [features, columns]: each column's share in each field and tree feature."""
-    schema, layout = model.schema, model.layout
+    schema, plan = model.schema, model.plan
     inputs = {name: at for at, name in enumerate(schema.inputs)}
-    place = {c.name: inputs[schema.time if c.clock and schema.time else c.name] for c in schema.columns}
-    fields, features = (np.zeros((len(part), len(inputs))) for part in (layout.fields, layout.features))
+    place = {codec.name: inputs[codec.column] for codec in schema.columns}
+    fields, features = (np.zeros((len(part), len(inputs))) for part in (plan.fields, plan.features))
     for field in range(len(fields)):
         names = model.field_columns(field)
         for name in names:
             fields[field, place[name]] += 1 / len(names)
-    for at, (kind, source) in enumerate(layout.features.tolist()):
+    for at, (kind, source) in enumerate(plan.features.tolist()):
         if kind == NUMBER:
             features[at, place[schema.numbers[source].name]] = 1
         elif kind in (RATE, SHARE, CODE):

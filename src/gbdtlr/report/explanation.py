@@ -1,18 +1,21 @@
 """What a model learned, and why it gave one row its score."""
 
+import math
+import re
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from gbdtlr.columns.cells import as_text
-from gbdtlr.columns.rows import Reading, Rows
+from gbdtlr.columns.reading import Reading
+from gbdtlr.columns.rows import Rows
 from gbdtlr.logs.log import Log
-from gbdtlr.model.model import Fitted
-from gbdtlr.report import tables
+from gbdtlr.logs.texts import as_text
+from gbdtlr.model.fitted import Fitted
 from gbdtlr.report.contributions import Attribution
 from gbdtlr.report.findings import SAMPLE_ROWS
 from gbdtlr.report.rules import Rule, strongest
+from gbdtlr.report.tables import BLANK, Table, cell, share
 from gbdtlr.runtime.errors import GbdtlrError
 
 RULES = 10
@@ -50,8 +53,45 @@ class Explanation(_Printed, frozen=True):
     rules: list[Rule]
 
     def __str__(self) -> str:
-        parts = [tables.columns(self), tables.crosses(self), tables.rules(self)]
+        parts = [self.column_table(), self.cross_table(), self.rule_table()]
         return "\n\n".join(part.text() for part in parts if part.rows)
+
+    def column_table(self) -> Table:
+        measured = self.columns[0].importance is not None
+        rows = [
+            [c.name, c.role, cell(c.values, ","), f"{c.weight_spread:.3f}", share(c.tree_gain)]
+            + [cell(c.importance, ".3f")] * measured
+            for c in self.columns
+        ]
+        note = "Weight spread is the size of the column's weights in the LR. " + (
+            "Importance is how far the column moves a typical row's score."
+            if measured
+            else "Give a log to measure importance."
+        )
+        return Table(
+            ["column", "role", "values", "weight spread", "tree gain", *["importance"] * measured],
+            rows,
+            2,
+            note,
+        )
+
+    def cross_table(self) -> Table:
+        rows = [
+            [" x ".join(cross.columns), f"{cross.values:,}", f"{cross.gain:.2%}"] for cross in self.crosses
+        ]
+        return Table(["cross", "values", "loss saved"], rows)
+
+    def rule_table(self) -> Table:
+        rows = [
+            [" and ".join(r.conditions), share(r.support), _change(r.effect, self.clicks)] for r in self.rules
+        ]
+        note = (
+            "Each rule is one leaf, short ones first, and a row's score sums a leaf of every tree."
+            " A missing number counts as 0 unless the rule says otherwise."
+        )
+        if any(re.search(r"[ {]#\d", row[0]) for row in rows):
+            note += " #7 is the value with code 7, too rare to have its text stored."
+        return Table(["rule", "of rows", "odds" if self.clicks else "effect"], rows, note=note)
 
 
 class Contribution(msgspec.Struct, frozen=True):
@@ -70,19 +110,45 @@ class RowExplanation(_Printed, frozen=True):
     prediction: float
 
     def __str__(self) -> str:
-        return tables.contributions(self).text()
+        return self.table().text()
+
+    def table(self) -> Table:
+        clicks, form = self.clicks, "+.4f" if self.clicks else "+.5g"
+        rows = [
+            [part.column, (part.value or BLANK)[:60], format(part.contribution, form)]
+            + [_change(part.contribution, clicks)] * clicks
+            for part in self.contributions
+        ]
+        first, last = (
+            [name, "", format(value, form), *[""] * clicks]
+            for name, value in (("baseline", self.baseline), ("total", self.score))
+        )
+        note = f"The prediction is {self.prediction:.6g}. The baseline is the part that every row shares."
+        return Table(
+            ["column", "value", *(["log odds", "odds"] if clicks else ["amount"])],
+            [first, *rows, last],
+            2,
+            note,
+        )
+
+
+def _change(value: float, clicks: bool) -> str:
+    return f"x{math.exp(value):.3f}" if clicks else f"{value:+.4g}"
 
 
 def explain(model: Fitted, rows: Rows | None = None, rules: int = RULES) -> Explanation:
-    attribution, forest, codes = Attribution(model), model.head.forest, model.history.codes.tolist()
+    attribution, forest, codes = Attribution(model), model.head.forest, model.store.admitted.tolist()
     gains = np.bincount(forest.feature, forest.gain, forest.n_features)
     shares = gains @ attribution.features / (gains.sum() or 1)
-    spreads = model.objective.link[1] * np.sqrt(model.layout.priors @ attribution.fields)
+    spreads = model.objective.link[1] * np.sqrt(model.plan.priors @ attribution.fields)
     importance = None
     if rows and rows.weight.any():
         parts = attribution.of(rows)
         importance = np.average(np.abs(parts - np.average(parts, 0, rows.weight)), 0, rows.weight)
-    values, roles = {c.name: codes[at] for at, c in enumerate(model.schema.categories, 1)}, model.roles
+    categories, roles = model.schema.categories, model.roles
+    values = {
+        c.name: codes[at] for c, at in zip(categories, model.plan.own_fields(len(categories)), strict=True)
+    }
     columns = [
         ColumnUse(
             name,
@@ -95,7 +161,7 @@ def explain(model: Fitted, rows: Rows | None = None, rules: int = RULES) -> Expl
         for at, name in enumerate(attribution.columns)
     ]
     columns.sort(key=lambda column: -(column.weight_spread if importance is None else column.importance or 0))
-    pairs = zip(model.crosses, model.summary.gains, strict=True)
+    pairs = zip(model.plan.crosses, model.summary.gains, strict=True)
     crosses = [CrossUse(model.field_columns(field), gain, codes[field]) for field, gain in pairs]
     crosses.sort(key=lambda cross: -cross.gain)
     return Explanation(model.objective.clicks, columns, crosses, strongest(model, rules))
@@ -104,8 +170,7 @@ def explain(model: Fitted, rows: Rows | None = None, rules: int = RULES) -> Expl
 def explain_log(model: Fitted, log: Log, rules: int = RULES) -> Explanation:
     """With the columns' importance on the log's first rows, which need no labels."""
     reading, parts, wanted = Reading.of(log, model.schema, labelled=False), [], SAMPLE_ROWS
-    for chunk in (chunk for share in log.shares() for chunk in share.chunks()):
-        rows = reading.rows(reading.batch(chunk))
+    for rows in reading.all_rows(log):
         parts.append(rows.take(np.arange(min(rows.size, wanted))))
         if not (wanted := wanted - parts[-1].size):
             break
@@ -119,7 +184,7 @@ def explain_row(model: Fitted, log: Log, row: int) -> RowExplanation:
     reading, passed = Reading.of(log, model.schema, labelled=False), 0
     if row < 0:
         raise GbdtlrError(f"Rows count from 0, so there is no row {row}.")
-    for chunk in (chunk for share in log.shares() for chunk in share.chunks()):
+    for chunk in log.chunks():
         batch = reading.batch(chunk)
         if row < passed + batch.rows:
             break

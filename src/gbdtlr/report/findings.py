@@ -10,20 +10,24 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from gbdtlr.columns.cells import MISSING_KEY, as_text, read_column
-from gbdtlr.columns.rows import Reading, Rows
+from gbdtlr.columns.cells import MISSING_KEY
+from gbdtlr.columns.codec import Codec
+from gbdtlr.columns.reading import Reading
+from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.columns.times import ORDER
 from gbdtlr.evaluation.metrics import Evaluation, Tally, Yardstick
+from gbdtlr.evaluation.slices import Breakdown, Periods, Segments, Slice, row_sums
 from gbdtlr.logs.buffers import from_numpy
-from gbdtlr.logs.log import Batch, Log
+from gbdtlr.logs.chunks import Batch
+from gbdtlr.logs.log import Log
+from gbdtlr.logs.texts import as_text
+from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.measuring import SEPARATE, Gaps, Measured, summed, total, yardstick_at
-from gbdtlr.model.model import Fitted
 from gbdtlr.model.parts import Scored
-from gbdtlr.report.slices import Breakdown, Periods, Segments, Slice, row_sums
 from gbdtlr.report.tables import BLANK
 from gbdtlr.runtime.arrays import Doubles, Ints
-from gbdtlr.runtime.errors import quoted
+from gbdtlr.runtime.errors import quoted, with_flags
 from gbdtlr.runtime.executor import Executor
 
 SAMPLE_ROWS = 10_000
@@ -129,11 +133,11 @@ def of_log(
 
 
 def _of_block(schema: Schema, yardstick: Yardstick, by: list[str], scored: Scored, batch: Batch) -> _Sums:
-    sums = row_sums(yardstick, scored)
+    sums = row_sums(yardstick, scored.rows.label, scored.rows.weight, scored.predictions[:, 0])
 
     def segments(name: str) -> Segments:
         column = batch.table[name]
-        keys = read_column(column, name, key=True, number=False).keys
+        keys = Codec(name, category=True).read(column).keys
 
         def texts(chosen: Ints) -> list[str | None]:
             pairs = zip(
@@ -157,10 +161,10 @@ def of_held_out(
     schema, yardstick = model.schema, yardstick_at(model, threshold)
     used = [name for name in by if any(column.name == name for column in schema.columns)]
     for name in sorted(set(by) - set(used)):  # training dropped it
-        logging.getLogger("gbdtlr").warning(not_held(name))
+        logging.getLogger("gbdtlr").warning(with_flags(not_held(name)))
 
     def measure(scored: Scored) -> _Sums:
-        sums = row_sums(yardstick, scored)
+        sums = row_sums(yardstick, scored.rows.label, scored.rows.weight, scored.predictions[:, 0])
         segments = {name: _stored_segments(model, name, scored.rows, sums) for name in used}
         return _Sums.of(schema, yardstick, scored, sums, segments)
 
@@ -168,9 +172,7 @@ def of_held_out(
 
 
 def not_held(name: str) -> str:
-    return (
-        f"The rows held back keep only the model's inputs, so --by {quoted(name)} needs --test, or evaluate."
-    )
+    return f"The rows held back keep only the model's inputs, so `--by {quoted(name)}` needs a separate log to measure."
 
 
 def _stored_segments(model: Fitted, name: str, rows: Rows, sums: Doubles) -> Segments:
@@ -181,9 +183,7 @@ def _stored_segments(model: Fitted, name: str, rows: Rows, sums: Doubles) -> Seg
     if column.category:
         keys = rows.keys[:, schema.categories.index(column)]
     else:
-        keys = read_column(
-            from_numpy(rows.numbers[:, schema.numbers.index(column)]), name, key=True, number=False
-        ).keys
+        keys = Codec(name, category=True).read(from_numpy(rows.numbers[:, schema.numbers.index(column)])).keys
 
     def text(row: int) -> str | None:
         if keys[row] == MISSING_KEY:

@@ -8,13 +8,13 @@ from markupsafe import Markup, escape
 
 from gbdtlr.evaluation.metrics import MODELS, Evaluation
 from gbdtlr.report import plots, tables
-from gbdtlr.report.report import Report
-from gbdtlr.runtime.errors import printable
+from gbdtlr.report.contents import Contents
+from gbdtlr.runtime.errors import printable, with_flags
 
 _FINE_DIGITS = re.compile(r"(\.0*\d)(\d{3,})")
 
 
-def render(report: Report) -> str:
+def render(report: Contents) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gbdtlr.report"),
         autoescape=True,
@@ -23,7 +23,7 @@ def render(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["faded"] = _faded
+    environment.filters |= {"faded": _faded, "with_flags": with_flags}
     return environment.get_template("page.html").render(
         report=report,
         model=report.model,

@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from gbdtlr.columns.times import ORDER
+from gbdtlr.report.contents import Contents
 from gbdtlr.report.findings import Findings
-from gbdtlr.report.report import Report
 
 _BLUE, _GREY = "#1f5fbf", "#8a93a0"
 _COLOURS = {"GBDT+LR": _BLUE, "LR alone": "#e08a1e", "trees alone": "#2a9d78"}
@@ -47,7 +47,7 @@ class Plot(NamedTuple):
     svg: Markup
 
 
-def quality(report: Report) -> Iterator[Plot]:
+def quality(report: Contents) -> Iterator[Plot]:
     findings, clicks = report.findings, report.model.objective.clicks
     if report.curves:
         yield _plot("ROC", "Clicks caught against false alarms.", _roc, report)
@@ -62,7 +62,7 @@ def quality(report: Report) -> Iterator[Plot]:
         yield _plot("Loss by number of trees", "In training, before the LR on the leaves.", _boosting, report)
 
 
-def over_time(report: Report) -> Iterator[Plot]:
+def over_time(report: Contents) -> Iterator[Plot]:
     if report.findings and len(report.findings.over_time) > 1:
         if report.model.objective.clicks:
             rates = {"actual": "actual", "predicted": "predicted"}
@@ -118,7 +118,7 @@ def _line(name: str) -> dict[str, Any]:
     return {"color": _COLOURS[name], "linewidth": 1.6 if ours else 1, "zorder": 2 + ours}
 
 
-def _roc(axes: Axes, report: Report) -> None:
+def _roc(axes: Axes, report: Contents) -> None:
     assert report.evaluation
     for name, curves in report.curves.items():
         label = f"{name}, AUC {report.evaluation.models[name].auc:.3f}"
@@ -127,7 +127,7 @@ def _roc(axes: Axes, report: Report) -> None:
     axes.set(xlabel="false positive rate", ylabel="recall", xlim=(0, 1), ylim=(0, 1.01))
 
 
-def _precision(axes: Axes, report: Report) -> None:
+def _precision(axes: Axes, report: Contents) -> None:
     for name, curves in report.curves.items():
         label = f"{name}, AP {curves.average_precision:.3f}"
         axes.plot(curves.recall, curves.precision, label=label, drawstyle="steps-pre", **_line(name))
@@ -135,7 +135,7 @@ def _precision(axes: Axes, report: Report) -> None:
     axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, None))
 
 
-def _lift(axes: Axes, report: Report) -> None:
+def _lift(axes: Axes, report: Contents) -> None:
     places = np.arange(len(report.deciles)) + 1
     axes.bar_label(axes.bar(places, [d.lift or 0 for d in report.deciles], color=_BLUE), fmt="%.1f", size=7.5)
     axes.axhline(1, zorder=0.9, **_GUIDE)
@@ -143,7 +143,7 @@ def _lift(axes: Axes, report: Report) -> None:
     axes.grid(visible=False, axis="x")
 
 
-def _calibration(axes: Axes, report: Report) -> None:
+def _calibration(axes: Axes, report: Contents) -> None:
     points = np.array([(decile.predicted, decile.actual) for decile in report.deciles])
     axes.plot(*[[points.min(), points.max()]] * 2, **_GUIDE)
     axes.plot(*points.T, "o-", color=_BLUE)
@@ -170,7 +170,7 @@ def _errors(axes: Axes, findings: Findings) -> None:
     _percent(axes.yaxis)
 
 
-def _boosting(axes: Axes, report: Report) -> None:
+def _boosting(axes: Axes, report: Contents) -> None:
     curve = report.model.summary.curve
     for name, losses, colour in (
         ("training rows", curve.training, _GREY),
@@ -182,7 +182,7 @@ def _boosting(axes: Axes, report: Report) -> None:
     axes.set(xlabel="trees in each forest", ylabel="loss over the average's")
 
 
-def _timeline(axes: Axes, report: Report, measure: str, lines: dict[str, str]) -> None:
+def _timeline(axes: Axes, report: Contents, measure: str, lines: dict[str, str]) -> None:
     assert report.findings
     periods, dated = report.findings.over_time, report.model.schema.time_format != ORDER
     times: Any = [(datetime.datetime.fromisoformat if dated else float)(p.value or "") for p in periods]

@@ -13,8 +13,8 @@ import numpy as np
 
 from gbdtlr.columns.cells import MISSING_KEY
 from gbdtlr.columns.rows import Rows
-from gbdtlr.features.history import CODE, MARGIN, NUMBER, RATE, SHARE
-from gbdtlr.model.model import Fitted
+from gbdtlr.features.plan import CODE, MARGIN, NUMBER, RATE, SHARE
+from gbdtlr.model.fitted import Fitted
 from gbdtlr.report.tables import BLANK
 from gbdtlr.runtime.arrays import Doubles, Flags
 from gbdtlr.trees.forest import owners
@@ -75,7 +75,7 @@ class RuleWriter:
 
     def _condition(self, feature: int, steps: list[tuple[int, bool]]) -> str:
         """One condition for all of a path's splits on a feature."""
-        forest, (kind, source) = self._forest, self._model.layout.features[feature].tolist()
+        forest, (kind, source) = self._forest, self._model.plan.features[feature].tolist()
 
         def passes(values: Doubles) -> Flags:
             sides = [
@@ -87,7 +87,7 @@ class RuleWriter:
         changes = np.flatnonzero(np.diff(passes(tops), prepend=False, append=False))
         spans = np.append(-np.inf, tops)[changes].reshape(-1, 2).tolist()  # each is (above, up to]
         if kind == CODE:
-            codes = np.arange(1, min(self._model.history.codes[source], 2**24) + 1)
+            codes = np.arange(1, min(self._model.store.admitted[source], 2**24) + 1)
             others = bool(passes(np.array([np.inf]))[0])  # an unseen value has an infinite code
             listed = codes[passes(codes.astype(float)) != others].tolist()
             names = self._code_names(feature, source)
@@ -136,10 +136,8 @@ class RuleWriter:
             known = self._model.summary.names.get(self._model.field_name(field), {})
             texts = {key: _literal(text) for key, text in known.items()} | {int(MISSING_KEY): BLANK}
             keys = np.repeat(np.array(list(texts), np.uint64)[:, None], len(schema.categories), axis=1)
-            rows = Rows(
-                keys, np.zeros((len(keys), len(schema.numbers)), np.float32), *np.zeros((3, len(keys)))
-            )
-            codes = self._model.trace(rows).features[:, feature].tolist()
+            rows = Rows.of(keys, np.zeros((len(keys), len(schema.numbers)), np.float32))
+            codes = self._model.trace(rows)[1].features[:, feature].tolist()
             pairs = zip(codes, texts.values(), strict=True)
             self._names[feature] = {int(code): text for code, text in pairs if math.isfinite(code)}
         return self._names[feature]

@@ -1,7 +1,5 @@
 """Figures as tables of text, which the terminal and the page both show."""
 
-import math
-import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
@@ -11,10 +9,9 @@ from gbdtlr.runtime.errors import printable
 
 if TYPE_CHECKING:
     from gbdtlr.evaluation.metrics import Confusion, Figures
+    from gbdtlr.evaluation.slices import Breakdown
+    from gbdtlr.model.fitted import Fitted
     from gbdtlr.model.measuring import Gaps
-    from gbdtlr.model.model import Fitted
-    from gbdtlr.report.explanation import Explanation, RowExplanation
-    from gbdtlr.report.slices import Breakdown
 
 BLANK = "(missing)"
 _WIDTH = 100  # of output that is not going to a terminal
@@ -60,10 +57,6 @@ def cell(value: float | None, form: str) -> str:
 
 def share(value: float) -> str:
     return "0" if not value else "<0.1%" if value < 0.0005 else f"{value:.1%}"
-
-
-def _change(value: float, clicks: bool) -> str:
-    return f"x{math.exp(value):.3f}" if clicks else f"{value:+.4g}"
 
 
 def figures(models: "dict[str, Figures]", clicks: bool) -> Table:
@@ -133,55 +126,3 @@ def roles(model: "Fitted", gaps: "Gaps | None") -> Table:
         shares[column.name] = share(missing), share(unseen) if column.category else ""
     rows = [[name, role, *shares.get(name, ["", ""] if gaps else [])] for name, role in model.roles.items()]
     return Table(["column", "role", *(["missing", "unseen"] if gaps else [])], rows, words=2)
-
-
-def columns(found: "Explanation") -> Table:
-    measured = found.columns[0].importance is not None
-    rows = [
-        [c.name, c.role, cell(c.values, ","), f"{c.weight_spread:.3f}", share(c.tree_gain)]
-        + [cell(c.importance, ".3f")] * measured
-        for c in found.columns
-    ]
-    note = "Weight spread is the size of the column's weights in the LR. " + (
-        "Importance is how far the column moves a typical row's score."
-        if measured
-        else "Give a log to measure importance."
-    )
-    return Table(
-        ["column", "role", "values", "weight spread", "tree gain", *["importance"] * measured], rows, 2, note
-    )
-
-
-def crosses(found: "Explanation") -> Table:
-    rows = [[" x ".join(cross.columns), f"{cross.values:,}", f"{cross.gain:.2%}"] for cross in found.crosses]
-    return Table(["cross", "values", "loss saved"], rows)
-
-
-def rules(found: "Explanation") -> Table:
-    rows = [
-        [" and ".join(r.conditions), share(r.support), _change(r.effect, found.clicks)] for r in found.rules
-    ]
-    note = (
-        "Each rule is one leaf, short ones first, and a row's score sums a leaf of every tree."
-        " A missing number counts as 0 unless the rule says otherwise."
-    )
-    if any(re.search(r"[ {]#\d", row[0]) for row in rows):
-        note += " #7 is the value with code 7, too rare to have its text stored."
-    return Table(["rule", "of rows", "odds" if found.clicks else "effect"], rows, note=note)
-
-
-def contributions(found: "RowExplanation") -> Table:
-    clicks, form = found.clicks, "+.4f" if found.clicks else "+.5g"
-    rows = [
-        [part.column, (part.value or BLANK)[:60], format(part.contribution, form)]
-        + [_change(part.contribution, clicks)] * clicks
-        for part in found.contributions
-    ]
-    first, last = (
-        [name, "", format(value, form), *[""] * clicks]
-        for name, value in (("baseline", found.baseline), ("total", found.score))
-    )
-    note = f"The prediction is {found.prediction:.6g}. The baseline is the part that every row shares."
-    return Table(
-        ["column", "value", *(["log odds", "odds"] if clicks else ["amount"])], [first, *rows, last], 2, note
-    )

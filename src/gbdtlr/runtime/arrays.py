@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Keys = NDArray[np.uint64]  # 64 bits, so that distinct ids stay distinct among billions
-Slots = NDArray[np.uint32]  # positions in a table; unsigned indices skip Numba's wrap-around test
+Positions = NDArray[np.uint32]  # in another array; unsigned indices skip Numba's wrap-around test
 Singles = NDArray[np.float32]  # features
 Doubles = NDArray[np.float64]  # sums, weights being learned, and scores
 Ints = NDArray[np.int64]

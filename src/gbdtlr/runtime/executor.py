@@ -46,7 +46,7 @@ class Executor(Protocol):
 def own_threads(threads: int | None) -> int:
     """The threads that this process uses when asked for that many."""
     if threads is not None and threads < 0:
-        raise GbdtlrError(f"--threads takes a number from 1 up, not {threads}.")
+        raise GbdtlrError(f"`--threads` takes a number from 1 up, not {threads}.")
     return min(threads or usable_cores(), usable_cores())
 
 

@@ -43,7 +43,7 @@ def describe(served: Served) -> Json:
         [InferenceRequest], ref_template="#/components/schemas/{name}"
     )
     cell = {"type": ["string", "number", "boolean", "null"]}
-    roles = {column.name: column.role for column in served.schema.columns if not column.clock}
+    roles = {column.name: column.role for column in served.schema.columns}
     columns = {name: cell | {"description": roles.get(name, "time")} for name in served.schema.inputs}
     schemas["Row"] = _object(columns) | {
         "description": "Each listed column must be in the row or in the context. Others are ignored.",

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import msgspec
 
-from gbdtlr.model.dicts import Row
-from gbdtlr.model.model import Fitted
+from gbdtlr.columns.dicts import Row
+from gbdtlr.model.fitted import Fitted
 from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.serving.counters import RowCounts
@@ -65,6 +65,6 @@ class Served:
                 413,
                 f"The context, repeated for each row, is past the limit of {MAX_CONTEXT_BYTES >> 20} MiB.",
             )
-        scores, _ = self._many(rows, context, self._counts.unseen)
+        scores = self._many(rows, context, self._counts.unseen)
         self._counts.add(len(rows))
         return scores

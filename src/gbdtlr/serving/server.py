@@ -4,16 +4,18 @@ import contextlib
 import functools
 import gc
 import logging
+import multiprocessing
+import signal
 import socket
 import sys
 import tempfile
 import threading
 from collections.abc import Callable
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-from uvicorn.config import STARTUP_FAILURE, Config
-from uvicorn.supervisors import Multiprocess
+import uvicorn
 
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.serving.app import App
@@ -23,7 +25,7 @@ from gbdtlr.serving.snapshots import POLL_SECONDS, Publisher
 _BACKLOG = 2048
 _DRAIN_SECONDS = 10
 _IDLE_SECONDS = 75  # longer than proxies keep a connection, so that they close it first
-_HUNG_SECONDS = 30  # a worker must finish its imports within this, even on a busy machine
+_CANNOT_START = 3  # a worker that exits with any other status is replaced
 _log = logging.getLogger("gbdtlr")
 
 
@@ -77,11 +79,42 @@ def bind(host: str, port: int) -> socket.socket:
 
 
 def run_workers(make_app: Callable[[], Any], listener: socket.socket, workers: int) -> None:
-    """Call `make_app` in each of that many new processes, and serve what it returns."""
-    config = Config(
-        functools.partial(_start, make_app),
-        factory=True,
-        workers=workers,
+    """Call `make_app` in each of that many new processes, and serve what it returns until a signal comes."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+
+    def start() -> BaseProcess:
+        process = multiprocessing.get_context("spawn").Process(target=_work, args=(make_app, listener))
+        process.start()
+        return process
+
+    processes = [start() for _ in range(workers)]
+    try:
+        while not stop.wait(POLL_SECONDS):
+            if any(process.exitcode == _CANNOT_START for process in processes):
+                raise GbdtlrError("A worker could not start.")
+            processes = [
+                process if process.exitcode in (None, _CANNOT_START) else start() for process in processes
+            ]
+    finally:
+        listener.close()  # or new clients would queue for workers that no longer accept them
+        for process in processes:
+            process.terminate()
+        for process in processes:
+            process.join()
+
+
+def _work(make_app: Callable[[], Any], listener: socket.socket) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Uvicorn raises it again once it has drained
+    gc.freeze()  # or each full collection would stall requests while it walks Numba's many objects
+    try:
+        app = make_app()
+    except (GbdtlrError, OSError, MemoryError) as fault:
+        _log.error("%r", fault)
+        sys.exit(_CANNOT_START)
+    config = uvicorn.Config(
+        app,
         backlog=_BACKLOG,
         lifespan="off",
         ws="none",
@@ -91,28 +124,8 @@ def run_workers(make_app: Callable[[], Any], listener: socket.socket, workers: i
         log_level="warning",
         timeout_keep_alive=_IDLE_SECONDS,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
-        timeout_worker_healthcheck=_HUNG_SECONDS,
     )
-    supervisor = _Supervisor(config, sockets=[listener])
-    supervisor.run()
-    if any(process.exitcode == STARTUP_FAILURE for process in supervisor.processes):
-        raise GbdtlrError("A worker could not start.")
-
-
-class _Supervisor(Multiprocess):
-    def terminate_all(self) -> None:
-        for listener in self.sockets:
-            listener.close()  # or new clients would queue for workers that no longer accept them
-        super().terminate_all()
-
-
-def _start(make_app: Callable[[], Any]) -> Any:
-    gc.freeze()  # or each full collection would stall requests while it walks Numba's many objects
-    try:
-        return make_app()
-    except (GbdtlrError, OSError, MemoryError) as fault:
-        _log.error("%r", fault)
-        sys.exit(STARTUP_FAILURE)  # any other status would be met with endless restarts
+    uvicorn.Server(config).run([listener])
 
 
 def _url(host: str, port: int) -> str:

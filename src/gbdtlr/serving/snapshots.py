@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gbdtlr.columns.schema import Schema
 from gbdtlr.model import file
-from gbdtlr.model.model import Fitted
+from gbdtlr.model.fitted import Fitted
 from gbdtlr.runtime.atomic import replacing
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.serving.counters import SwapCounts

@@ -1,17 +1,17 @@
 """Sampling the blocks and growing the forests on that sample."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from gbdtlr.features.history import CODE
-from gbdtlr.model.parts import Curve, Layout, Objective
-from gbdtlr.runtime.arrays import Doubles, Flags, Ints, Singles
-from gbdtlr.runtime.executor import Executor, results
-from gbdtlr.training.history import Block, Stored
-from gbdtlr.training.options import Progress, Recipe
+from gbdtlr.features.plan import CODE
+from gbdtlr.model.parts import Curve
+from gbdtlr.runtime.arrays import Ints, Singles
+from gbdtlr.runtime.executor import results
+from gbdtlr.training.blocks import Sample, sample_sizes
+from gbdtlr.training.history import Learned
 from gbdtlr.trees.forest import Forest
-from gbdtlr.trees.grow import Sample, grow
+from gbdtlr.trees.grow import Dataset, grow
 from gbdtlr.trees.leaves import compile_forest, leaves
 
 _LEAST_ROWS = 60  # with fewer, folds are too small to tell a tree from noise
@@ -19,51 +19,30 @@ _SURVEY_ROWS = 10_000
 _CURVE_POINTS = 20
 
 
-class Drawn(NamedTuple):
-    """The trees' sample, in learning order."""
-
-    x: Singles  # [rows, features]
-    margins: Doubles
-    label: Doubles
-    weight: Doubles
-    block: Ints
-    row: Ints  # within its block
-
-    def take(self, rows: Flags | slice) -> "Drawn":
-        return Drawn._make(part[rows] for part in self)
-
-    @classmethod
-    def join(cls, parts: list["Drawn"]) -> "Drawn":
-        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+@dataclass(frozen=True, kw_only=True)
+class Grown(Learned):
+    sample: Sample
+    folds: Ints  # [blocks]: the forest that leaves each out, or -1
+    forests: list[Forest]
+    support: Singles  # [leaves]: each one's share of the rows
+    curve: Curve
 
 
-def sample_sizes(sizes: Ints, rows: int) -> Ints:
-    """About `rows` rows. Later blocks give more, since their history is more like a served model's."""
-    lean = np.linspace(0.2, 1.8, len(sizes))
-    return sizes if sizes.sum() <= rows else np.minimum(sizes, np.ceil(lean / lean.sum() * rows).astype(int))
-
-
-def draw(blocks: list[Stored], layout: Layout, objective: Objective, rows: int, executor: Executor) -> Drawn:
-    counts = sample_sizes(np.array([stored.rows for stored in blocks]), rows)
+def grow_forests(run: Learned) -> Grown:
+    counts = sample_sizes(np.array([stored.rows for stored in run.blocks]), run.recipe.tree_rows)
     tasks = (
-        executor.submit(draw_block, stored.block, at, counts[at], layout, objective)
-        for at, stored in enumerate(blocks)
+        run.executor.submit(Sample.draw, stored.block, at, counts[at], run.plan, run.objective)
+        for at, stored in enumerate(run.blocks)
     )
-    return Drawn.join(list(results(executor, tasks)))
+    sample = Sample.join(list(results(run.executor, tasks)))
+    folds = run.permuted[0] if run.permuted else _assign_folds(counts, run.recipe.forests, run.held_from)
+    forests = _grow(run, sample, folds)
+    support, curve = _survey(run, forests, sample.thinned(_SURVEY_ROWS), folds)
+    return Grown(**vars(run), sample=sample, folds=folds, forests=forests, support=support, curve=curve)
 
 
-def draw_block(block: Block, at: int, count: int, layout: Layout, objective: Objective) -> Drawn:
-    chosen = np.arange(count) * block.rows.size // count
-    label, weight = objective.targets(block.rows)
-    return Drawn(*block.features(layout, chosen), label[chosen], weight[chosen], np.full(count, at), chosen)
-
-
-def assign_folds(drawn: Drawn, forests: int, held_from: int) -> Ints:
-    """[blocks]: the forest that leaves each block out, or -1. The last forest leaves out the held blocks.
-
-    A fold is a run of blocks: rows that are close in time share too much to test each other.
-    """
-    sizes = np.bincount(drawn.block)
+def _assign_folds(sizes: Ints, forests: int, held_from: int) -> Ints:
+    """A fold is a run of blocks: rows that are close in time share too much to test each other."""
     folds = (
         (np.cumsum(sizes) - sizes // 2 - 1) * forests // sizes.sum()
         if forests > 1
@@ -73,63 +52,55 @@ def assign_folds(drawn: Drawn, forests: int, held_from: int) -> Ints:
     return folds
 
 
-def grow_forests(
-    drawn: Drawn,
-    lessons: list[Drawn] | None,
-    folds: Ints,
-    held_from: int,
-    layout: Layout,
-    objective: Objective,
-    recipe: Recipe,
-    threads: int,
-    progress: Progress,
-) -> list[Forest]:
-    """Each trains on its own of `lessons` or, failing those, on the drawn rows outside its fold."""
-    least = _LEAST_ROWS if recipe.stop_early else 2 * recipe.forests + 2
-    if len(drawn.label) < least or not len(layout.features):
-        return [Forest.empty(len(layout.features))] * recipe.forests
+def _grow(run: Learned, sample: Sample, folds: Ints) -> list[Forest]:
+    recipe, features = run.recipe, run.plan.features
+    if len(sample.label) < (_LEAST_ROWS if recipe.stop_early else 2 * recipe.forests + 2) or not len(
+        features
+    ):
+        return [Forest.empty(len(features))] * recipe.forests
 
-    def samples(fold: int) -> tuple[Sample, Sample]:
-        left_out = folds[drawn.block] == fold
-        own = lessons[fold] if lessons else drawn.take(~left_out)
-        judges = drawn.take(left_out & (drawn.block < held_from) & recipe.stop_early)
-        return sample(own), sample(judges)
+    def datasets(fold: int) -> tuple[Dataset, Dataset]:
+        left_out = folds[sample.block] == fold
+        training = run.permuted[1][fold] if run.permuted else sample.take(~left_out)
+        return dataset(training), dataset(
+            sample.take(left_out & (sample.block < run.held_from) & recipe.stop_early)
+        )
 
-    def sample(rows: Drawn) -> Sample:
-        return Sample(rows.x, rows.label, rows.weight, objective.base + recipe.start * rows.margins)
+    def dataset(rows: Sample) -> Dataset:
+        return Dataset(
+            rows.features, rows.label, rows.weight, run.objective.base + recipe.start * rows.margins
+        )
 
     return grow(
-        samples,
-        recipe.lightgbm | {"objective": objective.loss.value},
-        features=len(layout.features),
-        categorical=[] if recipe.classic else np.flatnonzero(layout.features["kind"] == CODE).tolist(),
+        datasets,
+        recipe.lightgbm | {"objective": run.objective.loss.value},
+        features=len(features),
+        categorical=[] if recipe.ordinal else np.flatnonzero(features["kind"] == CODE).tolist(),
         forests=recipe.forests,
         trees=recipe.trees,
-        threads=threads,
-        tick=lambda trees: progress("Growing trees", trees, None if recipe.stop_early else recipe.trees),
+        threads=run.executor.threads,
+        tick=lambda trees: run.progress("Growing trees", trees, None if recipe.stop_early else recipe.trees),
     )
 
 
-def survey(
-    forests: list[Forest], drawn: Drawn, folds: Ints, objective: Objective, start: float
-) -> tuple[Singles, Curve]:
-    """Each leaf's share of the rows, and the loss by number of trees, from a few thousand rows."""
-    some = drawn.take(slice(None, None, len(drawn.label) // _SURVEY_ROWS + 1))
+def _survey(run: Learned, forests: list[Forest], some: Sample, folds: Ints) -> tuple[Singles, Curve]:
+    """Each leaf's share of some rows, and their loss by the number of trees."""
+    base, loss = run.objective.base, run.objective.loss
     points = np.unique(
         np.linspace(0, max(forest.n_trees for forest in forests), _CURVE_POINTS + 1).astype(int)
     )
-    baseline = some.weight * objective.loss.losses(some.label, np.full(len(some.label), objective.base))
-    support, losses, totals = [], np.zeros((2, len(points))), np.zeros((2, 1))
+    baseline = some.weight * loss.losses(some.label, np.full(len(some.label), base))
+    support, losses, totals = [], np.zeros((2, len(points))), np.zeros(2)
     for fold, forest in enumerate(forests):
-        columns = leaves(compile_forest(forest), some.x, 1) + forest.leaf_offsets[:-1]
+        columns = leaves(compile_forest(forest), some.features, 1) + forest.leaf_offsets[:-1]
         support.append(np.bincount(columns.ravel(), minlength=len(forest.leaf_values)) / len(columns))
         values, held = forest.leaf_values[columns], folds[some.block] == fold
-        margins = objective.base + start * some.margins
+        margins = base + run.recipe.start * some.margins
         for at, trees in enumerate(points):
             margins = margins + values[:, points[max(at - 1, 0)] : trees].sum(axis=1)
-            losses[:, at] += np.bincount(held, some.weight * objective.loss.losses(some.label, margins), 2)
-        totals[:, 0] += np.bincount(held, baseline, 2)
+            losses[:, at] += np.bincount(held, some.weight * loss.losses(some.label, margins), 2)
+        totals += np.bincount(held, baseline, 2)
     curves: list[list[float]] = [
-        (loss / total).tolist() if total else [] for loss, total in zip(losses, totals[:, 0], strict=True)
+        (part / total).tolist() if total else [] for part, total in zip(losses, totals, strict=True)
     ]
     return np.concatenate(support).astype(np.float32), Curve(points.tolist(), *curves)

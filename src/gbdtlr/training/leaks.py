@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr.columns.schema import Task
 from gbdtlr.runtime.arrays import Doubles, Singles
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
@@ -14,7 +13,7 @@ _LEAST_CLICKS = 0.02  # the share of the clicks that a column filled only after 
 _ROWS = 50_000
 
 
-def refuse_leak(name: str, values: Any, numbers: Singles | None, label: Doubles, task: Task) -> None:
+def refuse_leak(name: str, values: Any, numbers: Singles | None, label: Doubles, task: str) -> None:
     """`values` are the column's keys or, failing those, its numbers."""
     step = len(label) // _ROWS + 1 if np.count_nonzero(label) > 1000 else 1
     values, label = values[::step], label[::step]
@@ -23,7 +22,7 @@ def refuse_leak(name: str, values: Any, numbers: Singles | None, label: Doubles,
     if how:
         raise GbdtlrError(
             f"Column {quoted(name)} gives the label away: {how}. If it is not known until after the event, leave"
-            f" it out with --ignore {quoted(name)}. Otherwise pass --keep {quoted(name)}."
+            f" it out with `--ignore {quoted(name)}`. Otherwise pass `--keep {quoted(name)}`."
         )
 
 

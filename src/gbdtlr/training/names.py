@@ -6,11 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdtlr.columns.cells import MISSING_KEY, as_text, read_column
+from gbdtlr.columns.cells import MISSING_KEY
+from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.logs.buffers import from_numpy
 from gbdtlr.logs.chunks import Batch
+from gbdtlr.logs.texts import as_text
 from gbdtlr.runtime.arrays import Keys
 
 _SEARCHED_ROWS = 4096  # of each batch
@@ -68,4 +70,4 @@ def alphabets(parts: list[Texts]) -> dict[str, Keys]:
         name: pc.unique(pa.chunked_array([part.distinct[name] for part in parts])).sort()
         for name in parts[0].distinct
     }
-    return {name: read_column(texts, name, key=True, number=False).keys for name, texts in ordered.items()}
+    return {name: Codec(name, category=True).read(texts).keys for name, texts in ordered.items()}

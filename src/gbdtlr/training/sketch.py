@@ -4,7 +4,7 @@ import numpy as np
 
 from gbdtlr.columns.rows import Rows
 from gbdtlr.model.parts import Sketch
-from gbdtlr.runtime.arrays import Ints, Keys, Slots
+from gbdtlr.runtime.arrays import Ints, Keys, Positions
 from gbdtlr.runtime.hashing import GOLDEN, mix
 from gbdtlr.runtime.jit import kernel
 
@@ -44,7 +44,7 @@ def repeated_share(learned: Sketch, new: Sketch) -> float:
 
 
 @kernel
-def _row_hashes(keys: Keys, numbers: Slots, label: Keys, time: Keys) -> Ints:
+def _row_hashes(keys: Keys, numbers: Positions, label: Keys, time: Keys) -> Ints:
     hashes = np.empty(len(keys), np.int64)
     for row in range(len(keys)):
         total = mix(mix(label[row]) ^ time[row])

@@ -7,20 +7,20 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from gbdtlr.columns.rows import Reading
+from gbdtlr.columns.reading import Reading
 from gbdtlr.evaluation.metrics import Evaluation, Tally
 from gbdtlr.logs.log import Log
-from gbdtlr.model.measuring import restored, tally, total
-from gbdtlr.model.model import Fitted
+from gbdtlr.model.fitted import Fitted
+from gbdtlr.model.measuring import tally, total
 from gbdtlr.model.parts import Scored
 from gbdtlr.runtime.arrays import Ints
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.executor import Executor, Task, results
-from gbdtlr.training.head_pass import HeadPass, Lesson
-from gbdtlr.training.history import HistoryPass, Narrowing
+from gbdtlr.training.history import HistoryPass
 from gbdtlr.training.ingest import ingest
+from gbdtlr.training.job import Progress, silent
+from gbdtlr.training.leaf_pass import LeafPass, Step
 from gbdtlr.training.names import joined_names
-from gbdtlr.training.options import Progress, silent
 from gbdtlr.training.sketch import joined, repeated_share
 
 _SAMPLE_ROWS = 20_000  # to cut the log into blocks
@@ -56,43 +56,41 @@ def update(
     model: Fitted, log: Log, executor: Executor, *, force: bool = False, progress: Progress = silent
 ) -> Updated:
     """A new model; the old one is not touched. The log must be down-sampled as the training log was."""
-    schema, objective, layout = model.schema, model.objective, model.layout
+    schema, objective, plan = model.schema, model.objective, model.plan
     for name in filter(None, (schema.time, schema.weight)):  # rows must be ordered and weighed as in training
         log.require(name)
     reading = Reading.of(log, schema, labelled=True, optional=[schema.time, schema.weight])
     ordered = ingest(log.shares(), reading, model.summary.updates, executor, progress)
     edges = ordered.edges(ordered.sample(executor, _SAMPLE_ROWS))
-    history_pass = HistoryPass(layout, objective, executor, model.history)
-    head_pass = HeadPass(model.head, layout, objective, executor)
-    blocks = history_pass.run(
-        ordered.blocks(executor, edges), Narrowing.between(schema, schema), 0, keep=False
-    )
+    history = HistoryPass(plan, objective, executor, model.store)
+    leaf_pass = LeafPass(model.head, plan, objective, executor)
+    blocks = history.learn(history.prepare(ordered, edges, schema), 0, keep=False)
     forests, none = range(model.head.forests), np.zeros(0, np.int64)
-    lessons = (Lesson(stored.block, at % len(forests), none, forests) for at, stored in enumerate(blocks))
+    steps = (Step(stored.block, at % len(forests), none, forests) for at, stored in enumerate(blocks))
 
     def measured() -> Iterator[Task[_Measured]]:
-        for done, scored in enumerate(filter(None, head_pass.run(lessons)), 1):
+        for done, scored in enumerate(filter(None, leaf_pass.learn(steps)), 1):
             progress("Learning", done, len(edges) - 1)
             yield executor.submit(_measure, model, scored)
 
     found = total(results(executor, measured()))
     fault = (
-        _repeat(repeated_share(model.sketch, history_pass.sketch))
+        _repeat(repeated_share(model.sketch, history.sketch))
         or _jump(model, found.old)
         or _unseen(model, found.unseen, ordered.rows)
     )
     if fault and not force:
-        raise GbdtlrError(f"{fault} Nothing was changed. If the log is right, pass --force.")
+        raise GbdtlrError(f"{fault} Nothing was changed. If the log is right, pass `--force`.")
     summary = msgspec.structs.replace(
         model.summary,
         rows=model.summary.rows + ordered.rows,
         updates=model.summary.updates + 1,
         names=joined_names([model.summary.names, ordered.names]),
     )
-    sketch = joined(model.sketch, history_pass.sketch, same_log=False)
+    sketch = joined(model.sketch, history.sketch, same_log=False)
     return Updated(
         dataclasses.replace(
-            model, history=history_pass.history(), head=head_pass.head(), sketch=sketch, summary=summary
+            model, store=history.store.frozen(), head=leaf_pass.head, sketch=sketch, summary=summary
         ),
         found.new.evaluation("the new rows, each scored before it was learned from"),
         found.old.evaluation("the new rows, scored by the old model"),
@@ -100,9 +98,8 @@ def update(
 
 
 def _measure(old: Fitted, scored: Scored) -> _Measured:
-    rows, yardstick = restored(scored.rows, old.objective.negatives_kept), old.objective.yardstick()
-    before = old.score(rows, threads=1)
-    return _Measured(tally(yardstick, scored._replace(rows=rows)), tally(yardstick, before), before.unseen)
+    before, yardstick = old.score(scored.rows, threads=1), old.objective.yardstick()
+    return _Measured(tally(yardstick, scored), tally(yardstick, before), before.unseen)
 
 
 def _repeat(share: float) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbdtlr.runtime.arrays import Doubles, Singles
-from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion
+from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.trees.forest import Forest
 from gbdtlr.trees.libraries.from_lightgbm import from_lightgbm
 
@@ -17,45 +17,18 @@ _CHECK_EVERY = 5
 _PATIENCE = 1.19  # trees times the learning rate, without a gain
 _LEAST_GAIN = 1e-4  # of the loss, for more trees to count as better
 _ONE_AT_A_TIME = threading.Lock()
-_OWN = "gbdtlr sets it itself"
 _WIDE = 200  # features; past this, a row's histograms outgrow the cache
-_REFUSED = {
-    **dict.fromkeys(("deterministic", "force_row_wise", "force_col_wise"), _OWN),
-    **dict.fromkeys(("objective", "metric", "boosting", "num_class", "linear_tree", "sigmoid"), _OWN),
-    **dict.fromkeys(("categorical_feature", "early_stopping_round", "boost_from_average"), _OWN),
-    **dict.fromkeys(("is_unbalance", "scale_pos_weight"), "it would bend the probabilities; see --weight"),
-    "num_iterations": "use --trees",
-    "num_threads": "use --threads",
-    "seed": "use --seed",
-}
 
 
-class Sample(NamedTuple):
+class Dataset(NamedTuple):
     x: Singles  # [rows, features]
     label: Doubles
     weight: Doubles
     start: Doubles  # the margins that boosting starts from
 
 
-def main_names(params: Mapping[str, Any]) -> dict[str, Any]:
-    """A user's LightGBM parameters under their main names, which win over any alias."""
-    if not params:
-        return {}
-    from lightgbm.basic import _ConfigAliases
-
-    main = {
-        alias: name for name, aliases in _ConfigAliases._get_all_param_aliases().items() for alias in aliases
-    }
-    for name in params:
-        if name not in main:
-            raise GbdtlrError(f"LightGBM has no parameter {quoted(name)}.{suggestion(name, main)}")
-        if main[name] in _REFUSED:
-            raise GbdtlrError(f"The LightGBM parameter {quoted(name)} cannot be set: {_REFUSED[main[name]]}.")
-    return {main[name]: value for name, value in params.items()}
-
-
 def grow(
-    samples: Callable[[int], tuple[Sample, Sample]],
+    datasets: Callable[[int], tuple[Dataset, Dataset]],
     params: Mapping[str, Any],
     *,
     features: int,
@@ -65,9 +38,9 @@ def grow(
     threads: int,
     tick: Callable[[int], None],
 ) -> list[Forest]:
-    """Forests of up to `trees` trees each, whose leaf values add to their samples' `start`.
+    """Forests of up to `trees` trees each, whose leaf values add to their datasets' `start`.
 
-    `samples(forest)` gives the rows to train on, and those (if any) whose loss decides when to stop.
+    `datasets(forest)` gives the rows to train on, and those (if any) whose loss decides when to stop.
     """
     import lightgbm
 
@@ -76,17 +49,17 @@ def grow(
     # Left to itself LightGBM times both ways of building histograms, and the model would depend on the winner.
     params |= {"deterministic": True, "force_col_wise" if features > _WIDE else "force_row_wise": True}
 
-    def data_set(sample: Sample, reference: Any = None) -> Any:
-        weight = None if (sample.weight == 1).all() else sample.weight
+    def data_set(rows: Dataset, reference: Any = None) -> Any:
+        weight = None if (rows.weight == 1).all() else rows.weight
         options = {"params": params, "categorical_feature": list(categorical)}
-        return lightgbm.Dataset(sample.x, sample.label, reference, weight, init_score=sample.start, **options)  # type: ignore[arg-type]
+        return lightgbm.Dataset(rows.x, rows.label, reference, weight, init_score=rows.start, **options)  # type: ignore[arg-type]
 
     def booster(fold: int) -> tuple[Any, float]:
-        rows, judges = samples(fold)
+        rows, validation = datasets(fold)
         made = lightgbm.Booster(params | {"seed": params["seed"] + fold}, data_set(rows))
-        if len(judges.label):
-            made.add_valid(data_set(judges, made.train_set), "fold")
-        return made, float(judges.weight.sum())
+        if len(validation.label):
+            made.add_valid(data_set(validation, made.train_set), "fold")
+        return made, float(validation.weight.sum())
 
     # LightGBM's thread count is global and must not change while a tree grows, hence the lock. Its log
     # level is set by thread, so a forest stays on the thread that made it. The threads are new because
@@ -96,8 +69,8 @@ def grow(
         lanes = [own[fold % len(own)] for fold in range(forests)]
         try:
             started = [lane.submit(booster, fold) for fold, lane in enumerate(lanes)]
-            boosters, judged = map(list, zip(*(task.result() for task in started), strict=True))
-            kept = _boost(boosters, lanes, judged, trees, _PATIENCE / float(params["learning_rate"]), tick)
+            boosters, weights = map(list, zip(*(task.result() for task in started), strict=True))
+            kept = _boost(boosters, lanes, weights, trees, _PATIENCE / float(params["learning_rate"]), tick)
         except lightgbm.basic.LightGBMError as fault:
             reason = quoted(str(fault).partition(" at /")[0], 300)
             raise GbdtlrError(f"LightGBM refused its parameters: {reason}") from None
@@ -107,7 +80,7 @@ def grow(
 def _boost(
     boosters: list[Any],
     lanes: list[ThreadPoolExecutor],
-    judged: list[float],
+    weights: list[float],
     trees: int,
     patience: float,
     tick: Callable[[int], None],
@@ -117,7 +90,7 @@ def _boost(
     def advance(at: int, rounds: int) -> float:
         for _ in range(rounds):
             boosters[at].update()
-        return judged[at] and judged[at] * boosters[at].eval_valid()[0][2]
+        return weights[at] and weights[at] * boosters[at].eval_valid()[0][2]
 
     best, kept = np.inf, trees
     for grown in range(0, trees, _CHECK_EVERY):
@@ -125,7 +98,7 @@ def _boost(
         steps = [lane.submit(advance, at, rounds) for at, lane in enumerate(lanes)]
         loss = sum(step.result() for step in steps)
         tick(grown + rounds)
-        if not any(judged) or loss < best * (1 - _LEAST_GAIN):
+        if not any(weights) or loss < best * (1 - _LEAST_GAIN):
             best, kept = loss, grown + rounds
         elif grown + rounds - kept >= patience:
             break

@@ -1,12 +1,15 @@
 """Reading scikit-learn's tree ensembles."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gbdtlr.runtime.errors import GbdtlrError
+from gbdtlr.runtime.private import hist_gradient_boosting
 from gbdtlr.trees.forest import Forest
+from gbdtlr.trees.leaves import compile_forest, leaves
 from gbdtlr.trees.libraries.cuts import bitset_codes
 from gbdtlr.trees.libraries.ensemble import Ensemble, Nodes
 from gbdtlr.trees.libraries.inputs import Inputs
@@ -23,8 +26,12 @@ def read_gradient_boosting(model: Any) -> Ensemble:
         _nodes(stage.tree_, model.learning_rate).forest(features, output, outputs)
         for (_, output), stage in np.ndenumerate(model.estimators_)
     ]
-    base_score = model._raw_predict_init(np.zeros((1, features), np.float32))[0]
-    forest = replace(Forest.concatenate(trees), base_score=base_score)
+    forest, blank = Forest.concatenate(trees), np.zeros((1, features), np.float32)
+    with warnings.catch_warnings(action="ignore"):  # that the row has no column names
+        raw = getattr(model, "decision_function", model.predict)(blank)
+    forest = replace(
+        forest, base_score=np.ravel(raw - forest.raw_score(leaves(compile_forest(forest), blank)))
+    )
     return Ensemble(forest, _inputs(model, dtype=np.float32))
 
 
@@ -42,16 +49,16 @@ def read_random_forest(model: Any) -> Ensemble:
 def read_hist_gradient_boosting(model: Any) -> Ensemble:
     features, outputs = model.n_features_in_, model.n_trees_per_iteration_
     original, categories = np.arange(features), {}
-    if model._preprocessor is not None:  # it moves the categories to the front, and codes them
+    rounds, base_score, known = hist_gradient_boosting(model)
+    if len(known):  # it moves the categories to the front, and codes them
         original = np.argsort(~model.is_categorical_, kind="stable")
-        known = model._preprocessor.named_transformers_["encoder"].categories_
         categories = {int(at): values.tolist() for at, values in zip(original, known, strict=False)}
     trees = [
         _hist_nodes(predictor, original).forest(features, output, outputs)
-        for iteration in model._predictors
+        for iteration in rounds
         for output, predictor in enumerate(iteration)
     ]
-    forest = replace(Forest.concatenate(trees), base_score=model._baseline_prediction.ravel())
+    forest = replace(Forest.concatenate(trees), base_score=base_score)
     return Ensemble(forest, _inputs(model, categories=categories))
 
 

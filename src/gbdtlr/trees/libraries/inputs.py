@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils import _safe_indexing
 
 from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion
 
@@ -80,7 +79,7 @@ class Inputs:
                     f"and this frame has {len(features)}. Give the same columns dtype='category'."
                 )
             categories = dict(zip(features, self.unplaced_categories, strict=True))
-        return self._from_columns([_safe_indexing(x, at, axis=1) for at in positions], categories)
+        return self._from_columns([_column(x, at) for at in positions], categories)
 
     def from_sparse(self, x: Any) -> Iterator[Floats]:
         """Dense runs of a CSR matrix's rows."""
@@ -113,6 +112,16 @@ class Inputs:
                 except (TypeError, ValueError) as error:
                     raise GbdtlrError(f"Column {name} must hold numbers: {error}") from error
         return self._rounded(out.T)
+
+
+def _column(frame: Any, at: int) -> Any:
+    return (
+        frame.iloc[:, at]
+        if hasattr(frame, "iloc")
+        else frame[:, at]
+        if hasattr(frame, "to_series")
+        else frame[at]
+    )
 
 
 def _is_pandas_category(column: Any) -> bool:

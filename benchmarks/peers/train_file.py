@@ -32,7 +32,7 @@ def with_trees(fit, train_path, categorical, roles):
         features, labels = read(path, categorical, roles, pa.dictionary(pa.int32(), pa.string()))
         return features.to_pandas(self_destruct=True, split_blocks=True), labels
 
-    import peers
+    import models as peers
 
     train, labels = frame(train_path)
     predict = fit(peers, train, labels)
@@ -85,7 +85,7 @@ if __name__ == "__main__":
     name, train_path, test_path, categorical, roles = json.loads(sys.argv[1])
     test, rate = globals()[name](train_path, categorical, roles)
     ready = time.time()
-    from peers import normalised_entropy
+    from models import normalised_entropy
 
     scores, truth = test(test_path)
     print(json.dumps({"ready": ready, "ne": normalised_entropy(truth, scores, rate)}))

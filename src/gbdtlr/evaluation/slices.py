@@ -11,7 +11,6 @@ import msgspec
 import numpy as np
 
 from gbdtlr.evaluation.metrics import Yardstick, entropy
-from gbdtlr.model.parts import Scored
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys
 
 TRACKED = 10_000  # values of a column; past this, the rarest are let go
@@ -59,9 +58,8 @@ class Breakdown(msgspec.Struct, frozen=True):
     exact: bool  # if not, some rows of a listed value may be counted with the rest
 
 
-def row_sums(yardstick: Yardstick, scored: Scored) -> Doubles:
+def row_sums(yardstick: Yardstick, label: Doubles, weight: Doubles, predicted: Doubles) -> Doubles:
     """[5, rows]: one, the weight, and the weighted label, prediction and loss."""
-    label, weight, predicted = scored.rows.label, scored.rows.weight, scored.predictions[:, 0]
     weighted = (weight * part for part in (1, label, predicted, yardstick.losses(label, predicted)))
     return np.stack([np.ones(len(label)), *weighted])
 

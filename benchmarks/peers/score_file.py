@@ -1,4 +1,4 @@
-"""Read, encode and predict with pandas and LightGBM: `scoring_peer.py FOLDER LOG OUTPUT`."""
+"""Read, encode and predict with pandas and LightGBM: `score_file.py FOLDER LOG OUTPUT`."""
 
 import pickle
 import sys

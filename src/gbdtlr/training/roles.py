@@ -1,22 +1,31 @@
 """Giving each column its role: first from the log's first rows, then from a sample of all of it."""
 
 from collections import Counter
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
-from gbdtlr.columns.cells import MISSING_KEY, read_column
-from gbdtlr.columns.kinds import infer_column, lost_digits
+from gbdtlr.columns.cells import MISSING_KEY
+from gbdtlr.columns.codec import Clock, Codec
+from gbdtlr.columns.decimals import read_marked
+from gbdtlr.columns.kinds import infer_codec, infer_time_format, lost_digits
 from gbdtlr.columns.labels import negative_class, spelling
+from gbdtlr.columns.reading import Reading
 from gbdtlr.columns.rows import Rows
-from gbdtlr.columns.schema import Clock, Column, Schema
-from gbdtlr.columns.times import ORDER, infer_time_format
-from gbdtlr.logs.log import Log, ReadOptions, Share, open_log
+from gbdtlr.columns.schema import Schema
+from gbdtlr.columns.times import ORDER
+from gbdtlr.logs.chunks import Batch, Share
+from gbdtlr.logs.log import Log, open_log
+from gbdtlr.logs.options import ReadOptions
 from gbdtlr.runtime.errors import GbdtlrError, quoted
+from gbdtlr.training.ingest import Ordered, ingest
+from gbdtlr.training.job import Job
 from gbdtlr.training.leaks import refuse_leak
 from gbdtlr.training.options import Options
+from gbdtlr.training.recipe import PRESETS
 
 _HEAD_ROWS = 50_000
 _HEAD_CELLS = 2_000_000
@@ -33,11 +42,27 @@ class Roles(NamedTuple):
     kept: frozenset[str]  # the user has named these as inputs
 
 
+@dataclass(frozen=True, kw_only=True)
+class Ingested(Job):
+    roles: Roles
+    ordered: Ordered
+
+
 def open_training_log(source: object, options: Options, read: ReadOptions) -> Log:
     roles = [name for name in (options.label, options.time, options.id, options.weight) if name]
-    known = [*roles, *options.categorical, *options.numeric, *options.ignore]
-    texts = [name for name in (options.id, options.time) if name]
-    return open_log(source, read, known=known, verbatim=[*texts, *options.categorical, *options.ignore])
+    return open_log(source, read, known=[*roles, *options.categorical, *options.numeric, *options.ignore])
+
+
+def read(job: Job) -> Ingested:
+    shares, options = job.log.shares(), job.options
+    roles = job.executor.fetch(_infer_roles, shares, *first_roles(job.log, options), options)
+    reading = Reading.of(
+        job.log, roles.schema, labelled=True, optional=[roles.schema.time, roles.schema.weight]
+    )
+    ordered = ingest(
+        shares, reading, options.seed, job.executor, job.progress, ordinal=PRESETS[options.preset].ordinal
+    )
+    return Ingested(**vars(job), roles=roles, ordered=ordered)
 
 
 def first_roles(log: Log, options: Options) -> tuple[Roles, list[str]]:
@@ -55,31 +80,38 @@ def first_roles(log: Log, options: Options) -> tuple[Roles, list[str]]:
         if count > 1:
             raise GbdtlrError(f"Column {quoted(name)} was given two roles. Choose one.")
     inputs = [name for name in log.columns if name not in special and name not in ignored]
-    columns = tuple(Column(name, name in numeric, name in categorical) for name in inputs)
-    schema = Schema(columns, log.columns, label or "", options.task, time=time, id=row_id, weight=weight)
+    columns = tuple(Codec(name, name in numeric, name in categorical) for name in inputs)
+    decimal: Any = log.options.decimal
+    schema = Schema(
+        columns, log.columns, label or "", options.task, time=time, id=row_id, weight=weight, decimal=decimal
+    )
     return Roles(schema, dict.fromkeys(ignored, "ignored"), [], frozenset(kept)), [*inputs, *special]
 
 
-def infer_roles(shares: list[Share], roles: Roles, names: list[str], options: Options) -> Roles:
+def _infer_roles(shares: list[Share], roles: Roles, names: list[str], options: Options) -> Roles:
     """Type the inputs, the labels and the times from the first rows."""
-    head, schema = _head(shares, names), roles.schema
-    columns = [c if c.role else infer_column(head[c.name], c.name) for c in schema.columns]
-    changes: dict[str, object] = {}
-    notes = []
+    batch, schema, notes = _head(shares, names), roles.schema, []
+    head = batch.table
+    columns = [
+        replace(c, decimal=read_marked(c, batch, schema.decimal)[1])
+        if c.role
+        else infer_codec(batch, c.name, schema.decimal)
+        for c in schema.columns
+    ]
     if options.positive is not None:
         positive = spelling(options.positive)
-        changes |= {
-            "positive": positive,
-            "negative": negative_class(head[schema.label], schema.label, positive),
-        }
-    if schema.time:
-        changes["time_format"] = options.time_format or infer_time_format(head[schema.time], schema.time)
-        if changes["time_format"] != ORDER:
-            columns += [Column(f"{schema.time} ({clock})", True, True, clock) for clock in _PERIODS]
+        schema = replace(
+            schema, positive=positive, negative=negative_class(head[schema.label], schema.label, positive)
+        )
+    if time := schema.time:
+        form = options.time_format or infer_time_format(head[time], time)
+        schema = replace(schema, time_format=form)
+        if form != ORDER:
+            columns += [Codec(f"{time} ({clock})", True, True, None, form, clock, time) for clock in _PERIODS]
         elif not options.time_format:
             notes.append(
                 f"The time column {quoted(schema.time)} holds numbers that are not dates in a known form, so it only"
-                " orders the rows. For hour of day and weekday, export dates or pass --time-format."
+                " orders the rows. For hour of day and weekday, export dates or pass `--time-format`."
             )
     dropped = dict(roles.dropped)
     for column in [column for column in columns if not column.clock and column.name not in roles.kept]:
@@ -90,9 +122,7 @@ def infer_roles(shares: list[Share], roles: Roles, names: list[str], options: Op
             f"These columns have lost digits, as long ids do in a spreadsheet or as floats, so distinct ids may"
             f" have merged: {', '.join(map(quoted, rounded))}. Export them as text."
         )
-    return _narrowed(
-        roles._replace(schema=msgspec.structs.replace(schema, **changes), notes=notes), columns, dropped
-    )
+    return _narrowed(roles._replace(schema=schema, notes=notes), columns, dropped)
 
 
 def screen(roles: Roles, sample: Rows, whole: bool, span: float) -> Roles:
@@ -117,20 +147,20 @@ def screen(roles: Roles, sample: Rows, whole: bool, span: float) -> Roles:
                 dropped[column.name] = _UNIQUE
             else:
                 refuse_leak(column.name, values, number, sample.label, roles.schema.task)
-                column = Column(column.name, column.number, category=column.category and not ids)
+                column = replace(column, category=column.category and not ids)
         columns.append(column)
     return _narrowed(roles, columns, dropped)
 
 
-def _narrowed(roles: Roles, columns: list[Column], dropped: dict[str, str]) -> Roles:
+def _narrowed(roles: Roles, columns: list[Codec], dropped: dict[str, str]) -> Roles:
     """Without the dropped columns. One that tells rows apart and is called id becomes the row id."""
-    schema = msgspec.structs.replace(roles.schema, columns=tuple(c for c in columns if c.name not in dropped))
+    schema = replace(roles.schema, columns=tuple(c for c in columns if c.name not in dropped))
     if not schema.columns:
         why = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(dropped.items())[:5])
         raise GbdtlrError(f"The log has no column to learn from{f' ({why})' if why else ''}.")
     for name, reason in list(dropped.items()):
         if not schema.id and _is_id(name) and reason in (_UNIQUE, _COUNTER):
-            schema = msgspec.structs.replace(schema, id=name)
+            schema = replace(schema, id=name)
             del dropped[name]
     return roles._replace(schema=schema, dropped=dropped)
 
@@ -139,26 +169,22 @@ def _is_id(name: str) -> bool:
     return name.lower() == "id"
 
 
-def _head(shares: list[Share], names: list[str]) -> dict[str, pa.Array]:
+def _head(shares: list[Share], names: list[str]) -> Batch:
     """The same first rows however the log is cut into files and chunks, while their types agree."""
-    wanted = min(_HEAD_ROWS, max(_HEAD_CELLS // len(names), 1000))
-    tables: list[pa.RecordBatch] = []
-    for chunk in (chunk for share in shares for chunk in share.chunks()):
-        table = chunk.read(names).table
-        if tables and table.schema != tables[0].schema:
+    wanted, batches = min(_HEAD_ROWS, max(_HEAD_CELLS // len(names), 1000)), list[Batch]()
+    for batch in (chunk.read(names) for share in shares for chunk in share.chunks()):
+        if batches and batch.table.schema != batches[0].table.schema:
             break
-        tables += [table[:wanted]] if len(table) else []
-        wanted -= len(table)
-        if wanted <= 0:
+        batches += [Batch(batch.table[:wanted], batch.origins)] if batch.rows else []
+        if (wanted := wanted - batch.rows) <= 0:
             break
-    if not tables:
+    if not batches:
         raise GbdtlrError("The log has no rows.")
-    head = tables[0] if len(tables) == 1 else pa.concat_batches(tables)
-    return dict(zip(names, head.columns, strict=True))
+    return Batch.join(batches)
 
 
-def _counts_rows(values: pa.Array, column: Column) -> bool:
+def _counts_rows(values: pa.Array, column: Codec) -> bool:
     if not (column.number and column.category) or len(values) < _ENOUGH_ROWS:
         return False
-    numbers = read_column(values[:2000], column.name, key=False, number=True).numbers
+    numbers = column.read(values[:2000]).numbers
     return bool(np.isfinite(numbers).all() and (np.diff(numbers) == 1).all())

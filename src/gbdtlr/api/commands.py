@@ -1,0 +1,120 @@
+"""What can be done with a fitted model and a log. `Model` and the command line present the results."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from gbdtlr.cluster import executor_for
+from gbdtlr.evaluation.metrics import Evaluation
+from gbdtlr.logs.log import Log, open_log
+from gbdtlr.logs.options import ReadOptions
+from gbdtlr.model import file, measuring
+from gbdtlr.model.fitted import Fitted
+from gbdtlr.model.output import Written, write_parts, write_predictions
+from gbdtlr.runtime.atomic import check_output, replacing
+from gbdtlr.runtime.executor import Executor
+from gbdtlr.training.job import Progress, silent
+
+if TYPE_CHECKING:
+    from gbdtlr.report.findings import Findings
+    from gbdtlr.training.update import Updated
+
+Path = str | os.PathLike[str]
+
+
+class Measurement(NamedTuple):
+    evaluation: Evaluation
+    gaps: dict[str, dict[str, int]]
+    findings: "Findings | None"  # if segments or a report were asked for
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.evaluation.as_dict() | self.gaps | (self.findings.slices() if self.findings else {})
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A model, and a log that has its columns."""
+
+    model: Fitted
+    log: Log
+    model_path: Path | None = None
+
+    @classmethod
+    def of(cls, model: Fitted | Path, data: object, read: ReadOptions) -> "Opened":
+        fitted, path = (model, None) if isinstance(model, Fitted) else (file.load(model), model)
+        return cls(
+            fitted, open_log(data, read, known=fitted.schema.header, optional=[fitted.schema.label]), path
+        )
+
+    def _check_output(self, path: Path | None) -> None:
+        if path:
+            check_output(path, [*self.log.paths, *filter(None, [self.model_path])])
+
+    def predict(
+        self, output: Path | None, row_id: str | None, threads: int | None, client: object, *, parts: bool
+    ) -> Written:
+        """Write the predictions to a file, to a folder of `parts`, or else to standard output."""
+        self._check_output(None if parts else output)
+        with executor_for(threads, client) as executor:
+            if output and parts:
+                return write_parts(self.model, self.log, executor, os.fspath(output), row_id)
+            with replacing(output) if output else contextlib.nullcontext(sys.stdout.buffer) as stream:
+                written = write_predictions(
+                    self.model, self.log, executor, stream, os.fspath(output or ""), row_id
+                )
+                stream.flush()
+        return written
+
+    def evaluate(
+        self,
+        executor: Executor,
+        by: Sequence[str] = (),
+        threshold: float | None = None,
+        negatives_kept: float = 1.0,
+        *,
+        detailed: bool = False,
+    ) -> Measurement:
+        model, found = self.model, None
+        if by or detailed:
+            from gbdtlr.report.findings import of_log
+
+            found = of_log(model, self.log, executor, by, threshold, negatives_kept)
+            evaluation, gaps = found.evaluation, found.gaps
+        else:
+            evaluation, gaps = measuring.evaluate(model, self.log, executor, threshold, negatives_kept)
+        return Measurement(evaluation, gaps.as_dict(model.schema), found)
+
+    def measure(self, report: Path | None, threads: int | None, client: object, **asked: Any) -> Measurement:
+        """`evaluate`, with a report written to a file if one is named."""
+        self._check_output(report)
+        asked.setdefault("detailed", bool(report))
+        with executor_for(threads, client) as executor:
+            measured = self.evaluate(executor, **asked)
+        save_report(self.model, measured.findings, report)
+        return measured
+
+    def update(
+        self, output: Path | None, force: bool, threads: int | None, progress: Progress = silent
+    ) -> "Updated":
+        from gbdtlr.training.update import update
+
+        self._check_output(output)
+        with executor_for(threads) as executor:
+            updated = update(self.model, self.log, executor, force=force, progress=progress)
+        if output:
+            file.save(updated.model, output)
+        return updated
+
+
+def save_report(model: Fitted, findings: "Findings | None", path: Path | None) -> None:
+    if path:
+        from gbdtlr.report.report import Report
+
+        Report.of(model, findings).save(path)
+
+
+def names(by: str | Sequence[str]) -> list[str]:
+    return [by] if isinstance(by, str) else list(map(str, by))

@@ -1,0 +1,147 @@
+"""`Model` and `load`."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
+
+from gbdtlr.api.commands import Opened, Path, names
+from gbdtlr.logs.options import ReadOptions
+from gbdtlr.model import file, measuring
+from gbdtlr.model.fitted import Fitted
+from gbdtlr.runtime.arrays import Doubles
+from gbdtlr.runtime.errors import GbdtlrError
+
+if TYPE_CHECKING:
+    from gbdtlr.report.explanation import Explanation, RowExplanation
+    from gbdtlr.report.report import Report
+
+
+class Model:
+    """A trained model. It never changes, and is safe to share between threads.
+
+    Wherever a method takes `data`, that is a path, a glob, a list of paths, or a table in memory (pandas,
+    Polars, Arrow, a dict of columns or a list of dicts). `read` holds the options for text files:
+    `encoding`, `separator`, `header`, `skip_rows` and `decimal`.
+    """
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+
+    def predict(self, data: object, *, threads: int | None = None, **read: Any) -> Doubles:
+        """Each row's click probability, or its amount for a regression model."""
+        return measuring.predictions(self._fitted, self._open(data, read).log, threads)
+
+    def predict_one(self, row: Mapping[str, Any]) -> float:
+        """The prediction for one row, given as a dict of raw values."""
+        return self._fitted.dicts.one(row)
+
+    def predict_to(
+        self,
+        data: object,
+        folder: Path,
+        *,
+        id: str | None = None,
+        threads: int | None = None,
+        client: object = None,
+        **read: Any,
+    ) -> int:
+        """Write the predictions as a folder of parts, as a cluster must, and return the number of rows."""
+        return self._open(data, read).predict(folder, id, threads, client, parts=True).gaps.rows
+
+    def evaluate(
+        self,
+        data: object,
+        *,
+        by: str | Sequence[str] = (),
+        threshold: float | None = None,
+        negatives_kept: float = 1.0,
+        threads: int | None = None,
+        client: object = None,
+        **read: Any,
+    ) -> dict[str, Any]:
+        """The figures on labelled rows, as `gbdtlr evaluate --json` gives them."""
+        asked = {"by": names(by), "threshold": threshold, "negatives_kept": negatives_kept}
+        return self._open(data, read).measure(None, threads, client, **asked).as_dict()
+
+    def report(
+        self,
+        data: object = None,
+        *,
+        by: str | Sequence[str] = (),
+        threshold: float | None = None,
+        negatives_kept: float = 1.0,
+        threads: int | None = None,
+        client: object = None,
+        **read: Any,
+    ) -> "Report":
+        """A report on labelled rows, or without any, on what the model file holds. A notebook shows it."""
+        from gbdtlr.report.report import Report
+
+        if data is None:
+            if by:
+                raise GbdtlrError("by= needs rows to measure: pass data.")
+            return Report.of(self._fitted, None)
+        asked = {"by": names(by), "threshold": threshold, "negatives_kept": negatives_kept, "detailed": True}
+        return Report.of(
+            self._fitted, self._open(data, read).measure(None, threads, client, **asked).findings
+        )
+
+    @overload
+    def explain(self, data: object, *, row: int, **read: Any) -> "RowExplanation": ...
+    @overload
+    def explain(
+        self, data: object = None, *, row: None = None, rules: int = ..., **read: Any
+    ) -> "Explanation": ...
+    def explain(
+        self, data: object = None, *, row: int | None = None, rules: int = 10, **read: Any
+    ) -> "Explanation | RowExplanation":
+        """The columns, crosses and strongest leaves; with `data`, also each column's importance.
+
+        With `row`, which counts from 0 as `predict`'s result does, that row's score by column instead.
+        """
+        from gbdtlr.report.explanation import explain, explain_log, explain_row
+
+        if data is None:
+            if row is not None:
+                raise GbdtlrError("`--row` needs a log to pick from.")
+            return explain(self._fitted, rules=rules)
+        log = self._open(data, read).log
+        return explain_log(self._fitted, log, rules) if row is None else explain_row(self._fitted, log, row)
+
+    def update(
+        self, data: object, *, force: bool = False, threads: int | None = None, **read: Any
+    ) -> "Model":
+        """A new model that has also learned from these rows. The trees stay as they are."""
+        return Model(self._open(data, read).update(None, force, threads).model)
+
+    def save(self, path: Path) -> None:
+        """Write the model to one file. A failure leaves any earlier file whole."""
+        file.save(self._fitted, path)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """What each column of the training log was taken for, and each derived one."""
+        return self._fitted.roles
+
+    @property
+    def validation(self) -> dict[str, Any] | None:
+        """The figures that training measured on rows held back, or None if the log was too small."""
+        found = self._fitted.summary.validation
+        return found.as_dict() if found else None
+
+    def _open(self, data: object, read: dict[str, Any]) -> Opened:
+        return Opened.of(self._fitted, data, ReadOptions(**read))
+
+    def _repr_html_(self) -> str:
+        return self.report()._repr_html_()
+
+    def __repr__(self) -> str:
+        model = self._fitted
+        return (
+            f"<gbdtlr.Model of {model.schema.label!r}: {len(model.schema.columns)} columns,"
+            f" {len(model.plan.crosses)} crosses, {model.head.forest.n_trees} trees, {model.summary.rows:,} rows>"
+        )
+
+
+def load(path: Path) -> Model:
+    """Read a model file, after checking it."""
+    return Model(file.load(path))

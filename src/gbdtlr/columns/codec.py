@@ -1,0 +1,215 @@
+"""How one column's raw values become keys and numbers. Files, frames, dicts and requests all come this way.
+
+A value is spelt as text, and `read_cells` reads that. Arrow's own numbers and times skip the spelling.
+"""
+
+import contextlib
+import datetime as dt
+import functools
+import inspect
+import re
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from gbdtlr.columns import cells
+from gbdtlr.columns.cells import BLANK, DECIMAL, ID_LIKE, INTEGER, MISSING_KEY, TEXT
+from gbdtlr.columns.times import FORMATS, date_seconds, number_seconds, on_clock
+from gbdtlr.logs.buffers import composed, floats, from_numpy, from_texts, nulls, text_view, view
+from gbdtlr.logs.texts import as_text, spelt
+from gbdtlr.runtime.arrays import Bytes, Doubles, Keys, Records
+from gbdtlr.runtime.errors import GbdtlrError, quoted
+from gbdtlr.runtime.jit import kernel, read_only, scanner
+
+Clock = Literal["hour of day", "weekday"]
+Mark = Literal[".", ","]
+CLOCKS: tuple[Clock, ...] = ("hour of day", "weekday")
+# A codec as kernels take it. `time` and `clock` count from 1 in FORMATS and CLOCKS, and `decimal` is a byte.
+_RECORD = np.dtype([(name, "u1") for name in ("category", "number", "decimal", "time", "clock")])
+_TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_LONGEST_TIME = 100  # characters; a server must not be made to remember long texts
+
+
+class Cells(NamedTuple):
+    """One column, read. A category fills in the keys, and a number the other two."""
+
+    keys: Keys
+    numbers: Doubles  # NaN where blank or text
+    kinds: Bytes
+
+
+class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An integer column is both a number, for the trees, and a category."""
+
+    name: str
+    number: bool = False
+    category: bool = False
+    decimal: Mark | None = None  # None for numbers that are written plainly, as in -1234.5
+    time_format: str | None = None  # one of FORMATS or a strptime pattern, for a time
+    clock: Clock | None = None  # what is taken of that time, if not its seconds since 1970
+    source: str | None = None  # the log's column, if this one is derived from it
+
+    def __post_init__(self) -> None:
+        if self.time_format not in (None, *FORMATS) and not self.pattern:
+            raise GbdtlrError(
+                f"`--time-format` takes a strptime pattern or one of {', '.join(FORMATS)},"
+                f" not {quoted(self.time_format)}."
+            )
+
+    @property
+    def role(self) -> str:
+        return " and ".join(["number"] * self.number + ["category"] * self.category)
+
+    @property
+    def column(self) -> str:
+        """The log's column that it reads."""
+        return self.source or self.name
+
+    @property
+    def pattern(self) -> str | None:
+        return self.time_format if "%" in (self.time_format or "") else None
+
+    @property
+    def verbatim(self) -> bool:
+        """Whether `spell` does no more than `spelt`."""
+        return self.decimal != "," and not self.pattern
+
+    def spell(self, value: object) -> str:
+        """One Python value, as the text that `read_cells` takes."""
+        if isinstance(value, list | tuple | dict | set | np.ndarray):
+            raise GbdtlrError(
+                f"Column {quoted(self.column)} holds a {type(value).__name__}, not a number or text."
+            )
+        text = spelt(value) or ""
+        if self.pattern and len(text) < _LONGEST_TIME:
+            return _as_iso(text, self.pattern)
+        return text.replace(".", ",") if self.decimal == "," and not isinstance(value, str | bytes) else text
+
+    def read(self, column: pa.Array) -> Cells:
+        """An Arrow array of any flat type."""
+        kind, rows = column.type, len(column)
+        if pa.types.is_dictionary(kind):
+            values = pa.concat_arrays([column.dictionary, pa.nulls(1, column.dictionary.type)])
+            codes = view(column.indices, f"i{kind.index_type.bit_width // 8}").astype(np.int64)
+            codes = np.where(
+                nulls(column), len(values) - 1, codes % (1 << min(kind.index_type.bit_width, 62))
+            )
+            return Cells._make(part[codes] if len(part) else part for part in self.read(values))
+        numbers = rows * self.number
+        out = Cells(np.empty(rows * self.category, np.uint64), np.empty(numbers), np.empty(numbers, np.uint8))
+        native = self._native(column)
+        if native is None or not _read_native(native, out):
+            offsets, data = text_view(composed(self._texts(column)))
+            read_cells(records([self]), read_only(data), read_only(offsets), 0, out)
+        if column.null_count:
+            blank = np.flatnonzero(nulls(column))
+            if self.category:
+                out.keys[blank] = MISSING_KEY
+            if self.number:
+                out.numbers[blank], out.kinds[blank] = np.nan, BLANK
+        return out
+
+    def _native(self, column: pa.Array) -> pa.Array | None:
+        """The column's numbers, if Arrow holds them in binary."""
+        if not self.time_format:
+            return column if _is_numeric(column.type) else None
+        if not is_time(column.type):
+            return None
+        column = column.cast(pa.timestamp("ms")) if pa.types.is_date(column.type) else column
+        ticks = _TICKS[column.type.unit]
+        whole, fraction = np.divmod(view(column, np.int64), ticks)  # nanoseconds do not fit a float exactly
+        seconds = whole + fraction / ticks
+        return from_numpy(
+            inspect.unwrap(on_clock)(self.clock == "weekday", seconds) if self.clock else seconds
+        )
+
+    def _texts(self, column: pa.Array) -> pa.Array:
+        if self.verbatim or not (
+            self.pattern or _is_numeric(column.type) or pa.types.is_decimal(column.type)
+        ):
+            quick = self.time_format and pa.types.is_floating(column.type)
+            return column.cast(pa.float64()).cast(pa.string()) if quick else as_text(column, self.column)
+        coded = as_text(column, self.column).dictionary_encode()
+        texts = coded.dictionary.to_pylist()
+        respelt = map(self.spell, texts) if self.pattern else (text.replace(".", ",") for text in texts)
+        return from_texts(list(respelt)).take(coded.indices)
+
+
+def is_time(kind: pa.DataType) -> bool:
+    return pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+
+
+def _is_numeric(kind: pa.DataType) -> bool:
+    return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+
+
+def records(codecs: Sequence[Codec]) -> Records:
+    def record(codec: Codec) -> tuple[int, ...]:
+        time = codec.time_format and FORMATS.index("iso" if codec.pattern else codec.time_format) + 1
+        clock = codec.clock and CLOCKS.index(codec.clock) + 1
+        return codec.category, codec.number, ord(codec.decimal or "\0"), time or 0, clock or 0
+
+    return read_only(np.array(list(map(record, codecs)), _RECORD))
+
+
+@functools.lru_cache(1 << 14)
+def _as_iso(text: str, pattern: str) -> str:
+    with contextlib.suppress(ValueError, re.error):
+        return dt.datetime.strptime(text.strip().upper(), pattern).isoformat()
+    return text
+
+
+def _read_native(column: pa.Array, out: Cells) -> bool:
+    """Fill in the cells from binary numbers, unless some key has to come from their text."""
+    numbers = floats(column)
+    blank, size = np.isnan(numbers), np.abs(numbers)
+    whole = numbers == np.rint(numbers)
+    if len(out.keys):
+        if not (blank | (whole & (size < cells.INTEGER_LIMIT))).all():
+            return False
+        out.keys[:] = view(column.cast(pa.int64(), safe=False), np.uint64)
+        out.keys[blank] = MISSING_KEY
+    if len(out.numbers):
+        out.numbers[:] = numbers
+        out.kinds[:] = DECIMAL - whole
+        out.kinds[whole & (size >= 1e15) & (size < 2e19)] = ID_LIKE
+        out.kinds[blank] = BLANK
+    return True
+
+
+@kernel
+def read_cells(codecs: Records, data: Bytes, starts: Any, gap: int, out: Cells) -> None:
+    """Read rows of one cell for each codec. Each cell ends `gap` bytes before the next one starts."""
+    _read_cells(codecs, data, starts, gap, out, np.empty(cells.LONGEST_FIGURE, np.uint8))
+
+
+@scanner
+def _read_cells(codecs: Any, data: Bytes, starts: Any, gap: int, out: Cells, spare: Bytes) -> None:
+    keys = numbers = column = 0
+    for cell in range(len(starts) - 1):
+        codec, text = codecs[column], data
+        column = column + 1 if column + 1 < len(codecs) else 0
+        start, stop = cells.trimmed(data, np.int64(starts[cell]), np.int64(starts[cell + 1]) - gap)
+        number, kind = np.nan, TEXT
+        if codec.number:
+            if codec.decimal and stop - start <= len(spare):
+                text, start, stop = spare, 0, cells.plain_number(data, start, stop, codec.decimal, spare)
+            number, kind = cells.cell_number(text, start, stop)
+            if codec.time and kind != BLANK:
+                form = codec.time - 1
+                number = (
+                    date_seconds(text, start, stop, form) if kind == TEXT else number_seconds(number, form)
+                )
+                number = on_clock(codec.clock == 2, number) if codec.clock else number
+                kind = INTEGER if number == number else TEXT
+            out.numbers[numbers], out.kinds[numbers] = number, kind
+            numbers += 1
+        if codec.category:
+            if kind == BLANK or codec.time:
+                out.keys[keys] = np.uint64(np.int64(number)) if number == number else MISSING_KEY
+            else:
+                out.keys[keys] = cells.cell_key(text, start, stop)
+            keys += 1

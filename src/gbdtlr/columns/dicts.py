@@ -1,0 +1,119 @@
+"""Rows given as dicts, spelt out in microseconds as one string of cells parted by NUL."""
+
+import contextlib
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, cycle
+from typing import Any
+from unicodedata import normalize
+
+from gbdtlr.columns.codec import Codec
+from gbdtlr.columns.schema import Schema
+from gbdtlr.logs.buffers import from_texts
+from gbdtlr.logs.chunks import Batch, Origin
+from gbdtlr.logs.request import fold
+from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion
+
+Row = Mapping[str, Any]
+_PLAIN = frozenset([str, int, bool, type(None)])  # `%s` spells these as a file would
+_FEW_ROWS = 4  # too few to repay the making of a template
+
+
+class Speller:
+    """Safe to call from many threads. A `context` holds values that rows share; a row's own value wins."""
+
+    def __init__(self, schema: Schema) -> None:
+        self._codecs, self._names = schema.columns, [codec.column for codec in schema.columns]
+        self._known, self._pick = frozenset(self._names), _picker(self._names)
+        self._verbatim = all(codec.verbatim for codec in self._codecs)
+        self._template = "\0".join(["%s"] * len(self._names))
+
+    def one(self, row: Row) -> bytes:
+        try:
+            values = self._pick(row)
+        except (KeyError, TypeError, IndexError):
+            values = self._match(row)
+        try:
+            text = "\0".join(values if self._verbatim else self._cells(self._codecs, values))
+        except TypeError:
+            text = self._template % self._cells(self._codecs, values)
+        return _encoded(text)
+
+    def many(self, rows: Sequence[Row], context: Row | None) -> bytes:
+        if len(rows) > _FEW_ROWS:
+            with contextlib.suppress(KeyError, TypeError, IndexError):
+                return self._alike(rows, context or {})
+        return b"\0".join([self.one(self._merged(row, context)) for row in rows])
+
+    def batch(self, rows: Sequence[Row], context: Row | None, where: Callable[[int], str]) -> Batch:
+        """The rows as a table, which is slower, but whose reading can name a fault."""
+        cells = []
+        for at, row in enumerate(rows):
+            try:
+                cells.append(list(map(Codec.spell, self._codecs, self._match(self._merged(row, context)))))
+            except GbdtlrError as fault:
+                raise GbdtlrError(f"{where(at)}: {fault.text}") from None
+        columns = dict(zip(self._names, map(from_texts, zip(*cells, strict=True)), strict=True))
+        return Batch.of(list(columns.values()), list(columns), Origin(len(rows), where))
+
+    def _alike(self, rows: Sequence[Row], context: Row) -> bytes:
+        """For rows that all hold the same columns, under their exact names; else a KeyError.
+
+        The context is spelt once, into a template that one call then fills for all the rows.
+        """
+        given = set(map(_folded, set().union(*rows))) if context else set()
+        own, cells = [], []
+        for codec in self._codecs:
+            shared = codec.column in context and _folded(codec.column) not in given
+            cells.append(codec.spell(context[codec.column]).replace("%", "%%") if shared else "%s")
+            own += [] if shared else [codec]
+        values = list(chain.from_iterable(map(_picker([codec.column for codec in own]), rows)))
+        return _encoded("\0".join(["\0".join(cells)] * len(rows)) % self._cells(own, values))
+
+    def _cells(self, codecs: Sequence[Codec], values: Sequence[Any]) -> tuple[Any, ...]:
+        """One row's values, or several rows' end to end, made fit for `%s`."""
+        plain = _PLAIN if self._verbatim else frozenset()
+        if plain.issuperset(map(type, values)):
+            return tuple(values)
+        return tuple(
+            [
+                value if type(value) in plain else codec.spell(value)
+                for codec, value in zip(cycle(codecs), values)
+            ]
+        )
+
+    def _merged(self, row: Row, context: Row | None) -> Row:
+        if not context:
+            return row
+        if self._known.issuperset(_checked(row)):  # exact names win over others as it is
+            return {**context, **row}
+        own = set(map(_folded, row))
+        return {**{name: value for name, value in context.items() if _folded(name) not in own}, **row}
+
+    def _match(self, row: Row) -> list[Any]:
+        """The row's values, whatever the case of its names."""
+        folded = {_folded(name): value for name, value in _checked(row).items()}
+        for name in self._names:
+            if fold(name) not in folded:
+                spare = [str(given) for given, _ in row.items() if given not in self._known]
+                raise GbdtlrError(f"The row has no column {quoted(name)}.{suggestion(name, spare)}")
+        return [row[name] if name in row else folded[fold(name)] for name in self._names]
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode() if text.isascii() else normalize("NFC", text).encode(errors="backslashreplace")
+
+
+def _folded(name: object) -> str:
+    return fold(str(name))
+
+
+def _checked(row: Row) -> Row:
+    if not hasattr(row, "items"):
+        raise GbdtlrError(f"A row is a dict of column names and values, not a {type(row).__name__}.")
+    return row
+
+
+def _picker(names: Sequence[str]) -> Callable[[Row], Sequence[Any]]:
+    pick = operator.itemgetter(*names)
+    return pick if len(names) > 1 else lambda row: (pick(row),)

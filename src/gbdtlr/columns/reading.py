@@ -1,0 +1,100 @@
+"""A schema matched to a log, which turns the log's chunks into rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gbdtlr.columns.cells import TEXT
+from gbdtlr.columns.codec import Cells, Codec
+from gbdtlr.columns.decimals import read_marked
+from gbdtlr.columns.labels import read_clicks
+from gbdtlr.columns.rows import Rows
+from gbdtlr.columns.schema import Schema
+from gbdtlr.logs.chunks import Batch, Chunk
+from gbdtlr.logs.log import Log
+from gbdtlr.runtime.arrays import Doubles
+from gbdtlr.runtime.errors import quoted
+
+_LARGEST = 1e30  # squares and sums of labels and weights stay finite
+_NOT_A_NUMBER = (
+    "It is a column of numbers, which are written plainly, as in -1234.5, or left empty."
+    " Mend the value, or train with `--categorical` naming the column."
+)
+
+
+@dataclass(frozen=True)
+class Reading:
+    schema: Schema
+    names: dict[str, str]  # the columns to read: the schema's name -> the log's
+    labelled: bool = False
+    decimal: str | None = None  # the mark that the user stated for this log
+
+    @classmethod
+    def of(
+        cls, log: Log, schema: Schema, *, labelled: bool, optional: Sequence[str | None] = ()
+    ) -> "Reading":
+        """The inputs, the label if asked for, and those of the optional columns that the log has."""
+        needed = [*schema.inputs, *[schema.label] * labelled]
+        present = [name for name in optional if name and log.find(name)]
+        return cls(
+            schema, {name: log.require(name) for name in needed + present}, labelled, log.options.decimal
+        )
+
+    def batch(self, chunk: Chunk) -> Batch:
+        """The chunk's columns, under the schema's names."""
+        batch = chunk.read(list(self.names.values()))
+        return replace(batch, table=batch.table.rename_columns(list(self.names))) if self.names else batch
+
+    def all_rows(self, log: Log) -> Iterator[Rows]:
+        return (self.rows(self.batch(chunk)) for chunk in log.chunks())
+
+    def rows(self, batch: Batch) -> Rows:
+        schema = self.schema
+        keys = np.empty((len(schema.categories), batch.rows), np.uint64)
+        numbers = np.empty((len(schema.numbers), batch.rows), np.float32)
+        key_columns, number_columns = iter(keys), iter(numbers)
+        for codec in schema.columns:
+            cells = self._cells(batch, codec)
+            if codec.category:
+                next(key_columns)[:] = cells.keys
+            if codec.number:
+                with np.errstate(over="ignore"):
+                    next(number_columns)[:] = cells.numbers
+        rows = Rows.of(np.ascontiguousarray(keys.T), np.ascontiguousarray(numbers.T))
+        if schema.time in self.names:
+            time = Codec(schema.time, number=True, time_format=schema.time_format)
+            rows = rows._replace(time=self._cells(batch, time).numbers)
+        if self.labelled:
+            rows = rows._replace(label=self._labels(batch))
+        if self.labelled and schema.weight in self.names:
+            rows = rows._replace(weight=self._weights(batch, schema.weight))
+        return rows
+
+    def _cells(self, batch: Batch, codec: Codec) -> Cells:
+        cells, remedy = read_marked(codec, batch, self.decimal)[0], _NOT_A_NUMBER
+        if codec.time_format:
+            remedy = (
+                f"That is not a time in the format {quoted(codec.time_format)}."
+                " Mend the value, or name the format with `--time-format` when training."
+            )
+        batch.refuse(codec.column, cells.kinds == TEXT, remedy)
+        return cells
+
+    def _amounts(self, batch: Batch, name: str) -> Doubles:
+        return read_marked(Codec(name, number=True, decimal=self.schema.decimal), batch, self.decimal)[
+            0
+        ].numbers
+
+    def _labels(self, batch: Batch) -> Doubles:
+        if self.schema.task == "classification":
+            return read_clicks(batch, self.schema)
+        labels = self._amounts(batch, self.schema.label)
+        batch.refuse(self.schema.label, ~(np.abs(labels) < _LARGEST), "A label must be a finite number.")
+        return labels
+
+    def _weights(self, batch: Batch, name: str) -> Doubles:
+        weights = self._amounts(batch, name)
+        batch.refuse(name, ~((weights >= 0) & (weights < _LARGEST)), "A weight is a number, 0 or more.")
+        weights[weights < 1 / _LARGEST] = 0  # their squares would vanish, and leave 0 / 0
+        return weights

@@ -1,0 +1,61 @@
+"""The trees' features: a row's numbers, and what the store knew of its keys before the row came."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gbdtlr.features.plan import CODE, INTERCEPT, MARGIN, NUMBER, RATE
+from gbdtlr.features.store import CODE_COLUMN, LABELS, ROWS, WEIGHT
+from gbdtlr.linear.design import Sparse
+from gbdtlr.linear.learner import margins
+from gbdtlr.runtime.arrays import Doubles, Singles
+from gbdtlr.runtime.jit import kernel, scanner
+
+
+class Baseline(NamedTuple):
+    """What the store's entries are read against."""
+
+    average: float  # the average label, which a rate is smoothed toward
+    smoothing: float  # as if that many rows had had the average
+    base: float  # the average, as log odds
+    clicks: bool  # else amounts
+
+
+@kernel
+def tree_features(
+    features: Any, baseline: Baseline, counts: Singles, beliefs: Singles, x: Sparse, numbers: Singles
+) -> tuple[Singles, Doubles]:
+    """[rows, features], and each row's margin less the average's. `x` has positions among the entries."""
+    out, linear = (
+        np.empty((len(numbers), len(features)), np.float32),
+        margins(beliefs, x, baseline.base, baseline.clicks),
+    )
+    indices, bags = x
+    for row in range(len(numbers)):
+        linear[row] -= baseline.base
+        unit = 1 / max(counts[indices[row, INTERCEPT], ROWS], np.float32(1))
+        for at in range(len(features)):
+            kind, source = features[at].kind, features[at].source
+            if kind == NUMBER:
+                out[row, at] = numbers[row, source]
+            elif kind == MARGIN:
+                out[row, at] = linear[row]
+            elif source < indices.shape[1]:
+                out[row, at] = _statistic(kind, baseline, counts, indices[row, source], unit)
+            else:  # the mean over a bag's items, or NaN if it has none
+                bag, total = np.int64(source) - indices.shape[1], 0.0
+                for item in range(bags.bounds[row, bag], bags.bounds[row, bag + 1]):
+                    total += _statistic(kind, baseline, counts, bags.items[item], unit)
+                out[row, at] = total / (bags.bounds[row, bag + 1] - bags.bounds[row, bag])
+    return out, linear
+
+
+@scanner
+def _statistic(kind: int, baseline: Baseline, counts: Singles, key: int, unit: Any) -> Any:
+    if kind == RATE:
+        pull = np.float32(baseline.smoothing * baseline.average)
+        return (counts[key, LABELS] + pull) / (counts[key, WEIGHT] + np.float32(baseline.smoothing))
+    if kind == CODE:  # an unseen key comes after all the others
+        return counts[key, CODE_COLUMN] if counts[key, CODE_COLUMN] else np.float32(np.inf)
+    # A share, not a count, which would outgrow the trees' thresholds as the model learns.
+    return np.float32(counts[key, ROWS] * unit)

@@ -1,0 +1,113 @@
+"""The one online learner: weights are learned a row at a time, each at its own rate.
+
+A weight is a Gaussian belief, a mean and a variance. A row moves each of its weights in proportion to
+that variance, and then shrinks it: assumed-density filtering, as in Graepel et al. 2010. The prior
+variance plays the part of the L2 penalty, so one pass comes close to the batch solution.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gbdtlr.linear.design import Sparse
+from gbdtlr.linear.moderation import moderated
+from gbdtlr.runtime.arrays import Doubles
+from gbdtlr.runtime.bags import row_items
+from gbdtlr.runtime.jit import inline, kernel, read_only, scanner
+
+MEAN, VARIANCE = range(2)  # the columns of an array of beliefs
+_LONGEST_STEP = 4.0  # in log odds, for a heavy row that comes as a surprise
+_MOST_SHRINKAGE = 0.9  # of a margin's variance, by one row
+
+
+class Examples(NamedTuple):
+    x: Sparse  # positions among the beliefs
+    offsets: Doubles  # the part of each margin that is not learned
+    label: Doubles
+    weight: Doubles
+
+
+class Learner(NamedTuple):
+    """It holds no state: `beliefs[weights, 2]` go in, and new ones come out."""
+
+    logistic: bool  # else the loss is squared
+    drift: float  # the share of its way back to the prior that a variance regains with each row
+
+    def predict(self, beliefs: Any, x: Sparse, offset: float) -> Doubles:
+        """Each row's margin, averaged over the uncertainty in its weights."""
+        return margins(read_only(beliefs), x, offset, self.logistic)
+
+    def learn(self, beliefs: Any, priors: Any, examples: Examples) -> Any:
+        """The world drifts for as long as these rows take, and then they are learned in turn."""
+        after = beliefs.astype(np.float64)
+        after[:, VARIANCE] -= np.expm1(-self.drift * len(examples.label)) * (priors - after[:, VARIANCE])
+        _learn(after, *examples, self.logistic)
+        return after.astype(beliefs.dtype, copy=False)
+
+    @staticmethod
+    def merge(passes: Sequence[Any]) -> Any:
+        """One set of beliefs from several passes over the same rows."""
+        return np.mean(passes, axis=0)
+
+
+@kernel
+def margins(beliefs: Any, x: Sparse, offset: float, logistic: bool) -> Doubles:
+    out = np.empty(len(x.indices))
+    for row in range(len(out)):
+        mean, variance = _margin(beliefs, x, row)
+        out[row] = moderated(offset + mean, variance)[0] if logistic else offset + mean
+    return out
+
+
+@kernel
+def _learn(
+    beliefs: Doubles, x: Sparse, offsets: Doubles, label: Doubles, weight: Doubles, logistic: bool
+) -> None:
+    for row in range(len(label)):
+        mean, variance = _margin(beliefs, x, row)
+        mean += offsets[row]
+        if logistic:
+            slope, curvature = _logistic_step(mean, variance, label[row], weight[row])
+        else:
+            curvature = weight[row] / (1 + variance * weight[row])
+            slope = curvature * (label[row] - mean)
+        for field in range(x.indices.shape[1]):
+            _move(beliefs, x.indices[row, field], slope, curvature)
+        for at in row_items(x.bags, row):
+            value = x.bags.values[at]
+            _move(beliefs, x.bags.items[at], slope * value, curvature * value * value)
+
+
+@scanner
+def _move(beliefs: Doubles, at: int, slope: float, curvature: float) -> None:
+    mean, variance = beliefs[at, MEAN], beliefs[at, VARIANCE]
+    beliefs[at, MEAN] = mean + variance * slope
+    beliefs[at, VARIANCE] = variance - variance * variance * curvature
+
+
+@scanner
+def _margin(beliefs: Any, x: Sparse, row: int) -> tuple[float, float]:
+    """The mean and variance of the sum of a row's weights."""
+    mean, variance = 0.0, 0.0
+    for field in range(x.indices.shape[1]):
+        mean += beliefs[x.indices[row, field], MEAN]
+        variance += beliefs[x.indices[row, field], VARIANCE]
+    for at in row_items(x.bags, row):
+        value = np.float64(x.bags.values[at])
+        mean += beliefs[x.bags.items[at], MEAN] * value
+        variance += beliefs[x.bags.items[at], VARIANCE] * value * value
+    return mean, variance
+
+
+@inline
+def _logistic_step(margin: float, variance: float, label: float, weight: float) -> tuple[float, float]:
+    """The slope and curvature of the row's log likelihood, averaged over the variance of its margin."""
+    logit, flattening = moderated(margin, variance)
+    mean = 1 / (1 + np.exp(-logit))
+    curvature = flattening * flattening * mean * (1 - mean)
+    # Weights count in full, which keeps the predictions calibrated, short of a step that would overshoot.
+    rows = weight / max(1, variance * weight * curvature / _MOST_SHRINKAGE)
+    slope = flattening * (label - mean) * rows
+    limit = max(flattening, _LONGEST_STEP / variance)
+    return min(max(slope, -limit), limit), rows * curvature

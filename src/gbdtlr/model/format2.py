@@ -1,0 +1,99 @@
+"""Format 2: a model as a JSON header and named arrays, each of which the header describes."""
+
+import math
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from gbdtlr.columns.schema import Schema
+from gbdtlr.features.index import SLOT
+from gbdtlr.features.plan import BINNING, FEATURE, FIELD, Plan
+from gbdtlr.features.store import Store
+from gbdtlr.model.fitted import Fitted
+from gbdtlr.model.parts import Head, Objective, Sketch, Summary
+from gbdtlr.trees.forest import DTYPES, Forest
+
+ALIGN = 64  # bytes: a cache line, so that arrays can be mapped and used in place
+# The vectors of each part, with the types that kernels take. The store's entries may have any names.
+_VECTORS: dict[str, dict[str, Any]] = {
+    "plan": {"binnings": BINNING, "fields": FIELD, "features": FEATURE},
+    "store": {"slots": SLOT, "admitted": "<i8"},
+    "forest": DTYPES,
+    "head": {"bounds": "<i8", "means": "<f8", "variances": "<f8", "support": "<f4"},
+    "sketch": dict.fromkeys(("hashes", "counts", "digests"), "<i8"),
+}
+_NUMBERS = {"plan": ("drift",), "head": ("prior", "intercept", "slope", "start")}
+
+
+class _Array(msgspec.Struct):
+    dtype: str | list[tuple[str, str, tuple[int, ...]]]  # NumPy's type string, or a record's fields
+    shape: tuple[int, ...]
+    offset: int  # bytes past the header
+
+
+class _Header(msgspec.Struct):
+    schema: Schema
+    objective: Objective
+    summary: Summary
+    numbers: dict[str, float]
+
+
+def write(model: Fitted) -> tuple[bytes, list[Any]]:
+    """The header, and the pieces that follow it."""
+    parts = vars(model) | {"forest": model.head.forest}
+    numbers = {
+        f"{part}.{name}": float(getattr(parts[part], name)) for part in _NUMBERS for name in _NUMBERS[part]
+    }
+    arrays = {
+        f"{part}.{name}": np.ascontiguousarray(getattr(parts[part], name), dtype)
+        for part, vectors in _VECTORS.items()
+        for name, dtype in vectors.items()
+    } | {f"entries.{name}": array for name, array in model.store.entries.items()}
+    described, pieces, size = {}, list[Any](), 0
+    for name, array in arrays.items():
+        kind: Any = array.dtype
+        fields = [(field, kind[field].base.str, kind[field].shape) for field in kind.names or ()]
+        described[name] = _Array(fields or kind.str, array.shape, size)
+        pieces += [array.reshape(-1).view(np.uint8), bytes(-array.nbytes % ALIGN)]
+        size += array.nbytes + len(pieces[-1])
+    header = _Header(model.schema, model.objective, model.summary, numbers)
+    text = msgspec.json.encode(msgspec.structs.asdict(header) | {"arrays": described})
+    return text + b" " * (-len(text) % ALIGN), pieces
+
+
+def read(header: Any, data: Any) -> tuple[Any, dict[str, Any]]:
+    """The header and the arrays."""
+    arrays = {}
+    for name, array in msgspec.convert(header["arrays"], dict[str, _Array]).items():
+        if array.offset % ALIGN or min((array.offset, *array.shape)) < 0:
+            raise ValueError(name)
+        arrays[name] = np.frombuffer(data, array.dtype, math.prod(array.shape), array.offset).reshape(
+            array.shape
+        )
+    return header, arrays
+
+
+def assemble(plain: Any, arrays: dict[str, Any]) -> Fitted:
+    """A model whose arrays have the right types, but whose values have yet to be checked."""
+
+    def checked(name: str, dtype: Any, dimensions: int = 1) -> Any:
+        array = arrays[name]
+        if array.dtype != dtype or array.ndim != dimensions:
+            raise ValueError(name)
+        return array.view(np.uint8) != 0 if array.dtype == bool else array
+
+    def part(name: str) -> dict[str, Any]:
+        vectors = {field: checked(f"{name}.{field}", dtype) for field, dtype in _VECTORS[name].items()}
+        return vectors | {field: header.numbers[f"{name}.{field}"] for field in _NUMBERS.get(name, ())}
+
+    header = msgspec.convert(plain, _Header, str_keys=True)
+    plan = Plan(**part("plan"))
+    named = (name for name in arrays if name.startswith("entries."))
+    store = Store(
+        entries={name.partition(".")[2]: checked(name, "<f4", 2) for name in named}, **part("store")
+    )
+    head = Head(Forest(len(plan.features), **part("forest")), **part("head"))
+    return Fitted(
+        header.schema, header.objective, plan, store, head, Sketch(**part("sketch")), header.summary
+    )

@@ -1,0 +1,69 @@
+"""A block: a stretch of the learning order, beside what was known of its keys before it came."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gbdtlr.columns.rows import Rows
+from gbdtlr.features.plan import Plan
+from gbdtlr.features.store import Entries
+from gbdtlr.features.tree_features import tree_features
+from gbdtlr.linear.design import Sparse
+from gbdtlr.model.parts import Objective
+from gbdtlr.runtime.arrays import Doubles, Flags, Ints, Singles
+from gbdtlr.runtime.executor import Task
+from gbdtlr.runtime.jit import read_only
+
+
+class Block(NamedTuple):
+    rows: Rows  # without their keys, unless they are to be measured
+    x: Sparse  # positions in `entries`
+    entries: Entries
+
+    def inputs(self, chosen: Ints) -> tuple[Singles, Singles, Sparse, Singles]:
+        """What the scorer's kernels take for some of the rows."""
+        counts, beliefs = (read_only(self.entries[name]) for name in ("counts", "beliefs"))
+        return counts, beliefs, self.x.take(chosen), self.rows.numbers[chosen]
+
+
+class Stored(NamedTuple):
+    block: Task[Block]
+    rows: int
+
+
+class Sample(NamedTuple):
+    """Rows for the trees, in learning order."""
+
+    features: Singles  # [rows, features]
+    margins: Doubles
+    label: Doubles
+    weight: Doubles
+    block: Ints
+    row: Ints  # within its block
+
+    @classmethod
+    def draw(cls, block: Block, at: int, count: int, plan: Plan, objective: Objective) -> "Sample":
+        """That many evenly spaced rows of block number `at`."""
+        chosen = np.arange(count) * block.rows.size // count
+        label, weight = objective.targets(block.rows)
+        features, margins = tree_features(
+            read_only(plan.features), objective.baseline(), *block.inputs(chosen)
+        )
+        return cls(features, margins, label[chosen], weight[chosen], np.full(count, at), chosen)
+
+    @classmethod
+    def join(cls, parts: list["Sample"]) -> "Sample":
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, rows: Flags | slice) -> "Sample":
+        return Sample._make(part[rows] for part in self)
+
+    def thinned(self, rows: int) -> "Sample":
+        """At most that many, evenly spaced."""
+        return self.take(slice(None, None, len(self.label) // rows + 1))
+
+
+def sample_sizes(sizes: Ints, rows: int) -> Ints:
+    """About `rows` rows. Later blocks give more, since their history is more like a served model's."""
+    lean = np.linspace(0.2, 1.8, len(sizes))
+    return sizes if sizes.sum() <= rows else np.minimum(sizes, np.ceil(lean / lean.sum() * rows).astype(int))

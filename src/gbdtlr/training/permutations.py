@@ -1,0 +1,92 @@
+"""The history of a small log whose rows have no order in time, learned in several orders.
+
+Each order starts at another block. Each forest gets an order of its own, so that their errors differ.
+It must also be validated in that order: in another, two rows could each be in the other's history, and
+the chance likeness of their labels would pass for skill.
+
+Counts of rows hold no labels, so they take in all the other rows, as they will for a row to be scored.
+The weights that are saved are the mean over the orders: one pass leans on its last rows, enough to put
+calibration out by 3%.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from gbdtlr.features.store import LABELS, ROWS, WEIGHT, Entries, Store, put, take
+from gbdtlr.linear.learner import Learner
+from gbdtlr.runtime.arrays import Ints
+from gbdtlr.runtime.threads import over_ranges
+from gbdtlr.training.blocks import Block, Sample, Stored, sample_sizes
+from gbdtlr.training.history import HistoryPass, Learned, Prepared, block, first_store, learn_block
+from gbdtlr.training.planning import Planned
+
+# For the order that starts at each fold, the fold that its forest leaves out. One that comes early leaves
+# the forest rows with more history, but the last fold gives the printed figures, and so it comes last.
+_LEFT_OUT = (3, 2, 0, 1)
+
+
+def learn_permuted(run: Planned) -> Learned:
+    history, prepared = HistoryPass(run.plan, run.objective, run.executor, first_store(run)), []
+    for task in history.prepare(run.ordered, run.edges, run.roles.schema):
+        prepared.append(task.result())
+        positions = history.admit(task)[0]
+        history.store.entries["counts"][positions] += prepared[-1].counts
+        run.progress("Learning history", len(prepared), len(run.edges) - 1)
+    counted, count, forests = history.store.frozen(), len(prepared), len(_LEFT_OUT)
+    passes, sizes = _Passes(run, prepared, counted), np.array([part.rows.size for part in prepared])
+    folds = np.arange(count) * forests // count
+    beliefs, samples, left_out = {}, {}, {}
+
+    def work(turn: int, _: int) -> None:
+        start, between = divmod(turn, 2)  # an order that starts between two folds only adds to the mean
+        fold, first = _LEFT_OUT[start], np.searchsorted(folds, start) + between * count // (2 * forests)
+        order, entries, drawn = np.roll(np.arange(count), -first), passes.start(), []
+        wanted = sample_sizes(sizes[order], run.recipe.tree_rows)
+        for at, rows, found in zip(order.tolist(), wanted, passes.learn(order, entries), strict=True):
+            if not between and folds[at] == fold:
+                left_out[at] = found
+            elif not between:
+                drawn.append(Sample.draw(found, at, rows, run.plan, run.objective))
+        beliefs[turn] = entries["beliefs"]
+        if not between:
+            samples[fold] = Sample.join(drawn)
+
+    over_ranges(work, 2 * forests, 1, run.executor.threads)
+    merged = Learner.merge([beliefs[turn] for turn in sorted(beliefs)])
+    return Learned(
+        **vars(run),
+        store=replace(counted, entries=counted.entries | {"beliefs": merged}),
+        sketch=history.sketch,
+        blocks=[Stored(run.executor.keep(Block, *left_out[at]), size) for at, size in enumerate(sizes)],
+        permuted=(folds, [samples[fold] for fold in range(forests)]),
+    )
+
+
+class _Passes:
+    """The history pass, in memory, over a store that already has the log's keys and counts."""
+
+    def __init__(self, run: Planned, prepared: list[Prepared], counted: Store) -> None:
+        self._run, self._prepared, self._counted = run, prepared, counted
+        self._positions = [counted.locate(part.encoded.keys, part.encoded.fields) for part in prepared]
+        for part in prepared:
+            part.counts[:, ROWS] = 0
+
+    def start(self) -> Entries:
+        entries = {name: array.copy() for name, array in self._counted.entries.items()}
+        entries["counts"][:, [WEIGHT, LABELS]] = 0
+        entries["counts"][:, ROWS] = np.maximum(
+            entries["counts"][:, ROWS] - 1, 0
+        )  # a row does not count itself
+        return entries
+
+    def learn(self, order: Ints, entries: Entries) -> Iterator[Block]:
+        run, blanks = self._run, np.arange(len(self._run.plan.fields), dtype=np.uint32)
+        for at in order.tolist():
+            before = take(entries, self._positions[at])
+            put(
+                entries, self._positions[at], learn_block(self._prepared[at], before, run.plan, run.objective)
+            )
+            put(entries, blanks, take(self._counted.entries, blanks))  # evicted keys have written to them
+            yield block(self._prepared[at], before, at >= run.held_from)

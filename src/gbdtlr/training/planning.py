@@ -1,0 +1,246 @@
+"""Choosing, on a sample, the fields of the linear layer, their penalties and the trees' features."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+
+from gbdtlr.columns.rows import Rows
+from gbdtlr.columns.schema import Schema
+from gbdtlr.features.crosses import Cross, CrossSearch
+from gbdtlr.features.plan import (
+    BINNING,
+    CODE,
+    FEATURE,
+    MARGIN,
+    NUMBER,
+    RATE,
+    SHARE,
+    Encoded,
+    Plan,
+    make_fields,
+    quantile_binning,
+    source_values,
+)  # fmt: skip
+from gbdtlr.linear.batch import Problem, solve
+from gbdtlr.linear.design import Design
+from gbdtlr.linear.learner import Examples, Learner
+from gbdtlr.model.parts import Objective
+from gbdtlr.runtime.arrays import Doubles, Ints, Records, Singles
+from gbdtlr.runtime.errors import GbdtlrError, quoted
+from gbdtlr.runtime.jit import read_only
+from gbdtlr.runtime.losses import Loss
+from gbdtlr.training.recipe import Recipe, choose_recipe
+from gbdtlr.training.roles import Ingested, screen
+
+_HELD_SHARE, _HELD_ROWS, _LEAST_HELD_ROWS = 0.15, 300_000, 8  # of the end of the order, to be measured
+_COARSE, _FINE = 8, 32  # bins: the first are crossed, and the two together smooth a number's effect
+_MANY_BINNINGS = 80
+_TELLING = 8.0  # a strength that a number with no effect seldom reaches
+_MOST_CROSSED = 48  # sources
+_FEW_VALUES = 8  # the trees need no history for a field this small
+_NATIVE_VALUES = 32  # the trees split a category this small by its values
+_FIRST_PRIOR, _INTERCEPT_PRIOR = 0.05, 0.1
+_BLOCKS = 32
+_SEARCH_WORK = 80_000_000  # pairs times rows
+_DRIFT = 0.01  # the certainty lost over the whole log, so that months of updates still learn
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planned(Ingested):
+    recipe: Recipe
+    objective: Objective
+    plan: Plan
+    gains: list[float]  # of the crosses
+    edges: Ints  # the places that cut the log into blocks
+    held_from: int  # the first of the blocks that are held back
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """The linear layer on the sample, with some set of fields."""
+
+    plan: Plan
+    encoded: Encoded
+    strength: np.ndarray  # [fields]: about the chi-square of each one's shrunken weights
+
+
+def choose_plan(run: Ingested) -> Planned:
+    ordered = run.ordered
+    run.progress("Choosing crosses", 0, None)
+    recipe = choose_recipe(run.options, ordered.rows, len(ordered.schema.columns), ordered.average)
+    sample = ordered.sample(run.executor, recipe.plan_rows)
+    objective = _objective(run, sample.rows)
+    run = replace(run, roles=screen(run.roles, sample.rows, sample.rows.size == ordered.rows, ordered.span))
+    edges, held = ordered.edges(sample), min(_HELD_SHARE * ordered.rows, _HELD_ROWS)
+    blocks = len(edges) - 1
+    held_from = blocks - (max(round(held / ordered.rows * blocks), 1) if held >= _LEAST_HELD_ROWS else 0)
+    earlier = sample.rows.take(slice(np.searchsorted(sample.places, edges[held_from])))
+    planner = _Planner(run, recipe, objective, earlier.narrowed(ordered.schema, run.roles.schema))
+    plan, gains = planner.choose()
+    return Planned(
+        **vars(run),
+        recipe=recipe,
+        objective=planner.objective,
+        plan=plan,
+        gains=gains,
+        edges=edges,
+        held_from=held_from,
+    )
+
+
+def _objective(run: Ingested, sample: Rows) -> Objective:
+    schema, average = run.roles.schema, run.ordered.average
+    if schema.task == "regression":
+        spread = float(np.sqrt(np.average(np.square(sample.label - average), weights=sample.weight)))
+        return Objective(Loss.SQUARED, average, spread if run.ordered.varied and spread else 1.0)
+    if not run.ordered.varied:
+        found = "every row is a click" if average else "no row is a click"
+        hint = f" Is {quoted(run.options.positive)} the right `--positive`?" * bool(
+            schema.positive and not average
+        )
+        raise GbdtlrError(f"Column {quoted(schema.label)} has one class: {found}. Training needs both.{hint}")
+    return Objective(
+        Loss.LOG, min(max(average, 1e-12), 1 - 1e-12), negatives_kept=float(run.options.negatives_kept)
+    )
+
+
+class _Planner:
+    """Works on a sample, in order, of the rows that are not held back."""
+
+    def __init__(self, run: Ingested, recipe: Recipe, objective: Objective, sample: Rows) -> None:
+        self._schema, self._rows, self._threads = run.roles.schema, run.ordered.rows, run.executor.threads
+        self._recipe, self._sample, self.objective = recipe, sample, objective
+        self._edges = np.arange(_BLOCKS + 1) * sample.size // _BLOCKS
+
+    def choose(self) -> tuple[Plan, list[float]]:
+        if self._recipe.rescale_weights:
+            self._rescale(np.full(self._sample.size, self.objective.base))
+        binnings, columns = _binnings(self._schema, self._sample, range(len(self._schema.numbers)))
+        trial = self._fit(binnings, [])
+        if len(binnings) > _MANY_BINNINGS:
+            strength = trial.strength[trial.plan.own_fields(len(self._schema.categories) + len(binnings))]
+            binnings, columns = _binnings(
+                self._schema, self._sample, _telling(binnings, strength[-len(binnings) :])
+            )
+            trial = self._fit(binnings, [])
+        crosses = self._search(trial, columns) if self._recipe.crosses else []
+        if self._recipe.crosses:
+            trial = self._fit(binnings, crosses, trial.plan.priors)
+        return replace(trial.plan, features=self._features(trial)), [cross.gain for cross in crosses]
+
+    def _fit(self, binnings: Records, crosses: list[Cross], known: Doubles | None = None) -> _Trial:
+        """Learn the fields' priors, starting from those `known` of the fields that are not crosses."""
+        recipe, sample, objective = self._recipe, self._sample, self.objective
+        singles = len(self._schema.categories) + len(binnings)
+        sources = [(), *((source,) for source in range(singles + sample.bags.per_row))]
+        first = (
+            [_INTERCEPT_PRIOR, *[recipe.C or _FIRST_PRIOR] * len(sources[1:])]
+            if known is None
+            else list(known)
+        )
+        sources[1 + singles : 1 + singles] = [cross.sources for cross in crosses]  # bags stay last
+        first[1 + singles : 1 + singles] = [recipe.C or cross.variance for cross in crosses]
+        plan = Plan(binnings, make_fields(sources, first), np.empty(0, FEATURE), _DRIFT / self._rows)
+        encoded = plan.encode(sample)
+        design = Design(np.zeros((sample.size, 0)), encoded.x, len(encoded.keys), self._threads)
+        groups, centre = encoded.fields.astype(np.int64), np.zeros(design.width)
+        problem = Problem(design, *objective.targets(sample), objective.base, objective.loss, centre, groups)
+        rounds = 1 if recipe.C else max(recipe.evidence_rounds, 1)
+        means, variances, priors, _ = solve(problem, np.array(first), evidence_rounds=rounds)
+        strength = np.bincount(groups, np.square(means) * (1 / variances - 1 / priors[groups]), len(priors))
+        return _Trial(replace(plan, fields=make_fields(sources, priors)), encoded, strength)
+
+    def _prequential(self, trial: _Trial) -> Doubles:
+        """Each row's margin, as the blocks before its own would have predicted it."""
+        learner, base = Learner(self.objective.clicks, _DRIFT / self._sample.size), self.objective.base
+        (label, weight), priors = (
+            self.objective.targets(self._sample),
+            trial.plan.priors[trial.encoded.fields],
+        )
+        beliefs, margins = np.column_stack([np.zeros(len(priors)), priors]), []
+        for rows in (slice(*pair) for pair in pairwise(self._edges)):
+            x = trial.encoded.x.take(rows)
+            margins.append(learner.predict(beliefs, x, base))
+            beliefs = learner.learn(
+                beliefs, priors, Examples(x, np.full(len(label[rows]), base), label[rows], weight[rows])
+            )
+        return np.concatenate(margins)
+
+    def _search(self, trial: _Trial, columns: dict[int, int]) -> list[Cross]:
+        recipe, sample, margins = self._recipe, self._sample, self._prequential(trial)
+        if not self.objective.clicks:
+            self._rescale(margins)
+        strength = trial.strength[trial.plan.own_fields(max(columns, default=-1) + 1)]
+        most = min(int(np.sqrt(2 * _SEARCH_WORK / sample.size)), _MOST_CROSSED)
+        chosen = sorted(sorted(columns, key=lambda source: -strength[source])[:most])
+        values = source_values(read_only(trial.plan.binnings), sample.keys, sample.numbers)[:, chosen]
+        targets, loss = self.objective.targets(sample), self.objective.loss
+        search = CrossSearch(
+            values, [columns[at] for at in chosen], self._edges, *targets, margins, loss, self._threads
+        )
+        # A chance cross gets too loose a penalty from the sample, which costs more the longer the log is.
+        search.by_clicks(
+            recipe.crosses, recipe.least_gain, slack=2.4 if 2 * sample.size > self._rows else 1.0
+        )
+        if recipe.permute:
+            search.by_frequency()
+        return [cross._replace(sources=tuple(chosen[at] for at in cross.sources)) for cross in search.found]
+
+    def _rescale(self, margins: Doubles) -> None:
+        """Scale the weights so that the residuals are as noisy as the loss takes them to be.
+
+        Without this, weights of 100 would count as 100 times the evidence, and penalties would vanish.
+        """
+        objective, sample = self.objective, self._sample
+        if objective.clicks and (sample.weight == 1).all():
+            return
+        residual, curvature = objective.loss.slopes(objective.targets(sample)[0], sample.weight, margins)
+        late = slice(sample.size // 2 if np.ptp(margins) else 0, None)
+        expected, found = curvature[late].sum(), np.square(residual[late]).sum()
+        scale = expected / max(found, 0.01 * np.square(curvature[late]).sum())
+        self.objective = msgspec.structs.replace(objective, weight_scale=float(scale))
+
+    def _features(self, trial: _Trial) -> Records:
+        schema, recipe, plan = self._schema, self._recipe, trial.plan
+        sizes = np.bincount(trial.encoded.fields, minlength=len(plan.fields))
+        own = plan.own_fields(len(schema.categories))
+        bags = range(len(plan.fields) - self._sample.bags.per_row, len(plan.fields))
+        wide = [field for field in (*own, *plan.crosses, *bags) if sizes[field] > _FEW_VALUES]
+        wide = sorted(sorted(wide, key=lambda field: -trial.strength[field])[: recipe.histories])
+        features = [(NUMBER, number) for number in range(len(schema.numbers))] + [(MARGIN, 0)] * bool(
+            recipe.start
+        )
+        features += [(kind, field) for kind in (RATE, SHARE) for field in wide]
+        for codec, field in zip(schema.categories, own, strict=True):
+            if not codec.number and (recipe.ordinal or sizes[field] <= _NATIVE_VALUES):
+                features.append((CODE, field))
+        return np.array(features, FEATURE)
+
+
+def _telling(binnings: Records, strength: np.ndarray) -> list[int]:
+    """The numbers that show an effect. Bins for the rest would add time and noise; the trees still see them."""
+    totals = np.bincount(binnings["number"], strength)
+    return sorted(
+        np.argsort(-totals)[: max(np.count_nonzero(totals > _TELLING), _MANY_BINNINGS // 2)].tolist()
+    )
+
+
+def _binnings(schema: Schema, sample: Rows, numbers: Iterable[int]) -> tuple[Records, dict[int, int]]:
+    """The binnings, and for each source that may be crossed, the column that it comes from."""
+    position = {codec.name: at for at, codec in enumerate(schema.columns)}
+    columns = {source: position[codec.name] for source, codec in enumerate(schema.categories)}
+    binnings: list[tuple[int, Singles]] = []
+    numeric, categories = schema.numbers, len(columns)
+    for number in numbers:
+        codec, values = numeric[number], sample.numbers[:, number]
+        ordered = np.sort(values[~np.isnan(values)])
+        distinct = np.count_nonzero(ordered[1:] > ordered[:-1]) + 1
+        if distinct > 1.5 * _COARSE or not codec.category:
+            columns[categories + len(binnings)] = position[codec.name]
+            binnings.append(quantile_binning(number, ordered, _COARSE))
+        if distinct > 1.5 * (_FINE if codec.category else _COARSE):
+            binnings.append(quantile_binning(number, ordered, _FINE))
+    return np.array(binnings, BINNING), columns

@@ -1,0 +1,122 @@
+"""The settings of one run. Presets and sizes of log share the pipeline, and differ only in these."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gbdtlr.training.options import Options
+
+FIXED, FREE = 1e-12, 1e8  # prior variances that hold a weight still, and that leave it to the data
+_SMALL_LOG = 400_000  # rows; up to here, accuracy decides every setting
+_PERMUTED_CELLS = 25_000_000  # rows times columns; such a log is held in memory
+_LEAST_PERMUTED = 32  # rows: a block each
+_LIGHTGBM_NAMES = {
+    "leaves": "num_leaves",
+    "depth": "max_depth",
+    "learning_rate": "learning_rate",
+    "min_leaf_size": "min_data_in_leaf",
+    "subsample": "bagging_fraction",
+    "feature_fraction": "feature_fraction",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The defaults are for a small log."""
+
+    # The linear layer
+    plan_rows: int = 250_000  # sampled to choose crosses and penalties
+    evidence_rounds: int = 6  # of learning the penalties
+    crosses: int = 32  # at most
+    least_gain: float = 2e-5  # of a cross, as a share of the loss
+    rescale_weights: bool = True  # to the evidence that they carry; else they trade against the penalty
+    C: float | None = None  # one prior variance for all weights, in place of the learned ones
+    permute: bool = True  # learn the history in several orders
+    # The trees
+    histories: int = 80  # fields whose past rates and shares they see
+    ordinal: bool = False  # they see each category as its rank in sorted order, not as a set of values
+    start: float = 0.5  # the share of the linear margin that boosting starts from; with 0 they do not see it
+    tree_rows: int = 250_000  # sampled to grow them
+    forests: int = 4
+    trees: int = 600
+    stop_early: bool = True
+    leaves: int = 64  # which a mask can hold
+    lightgbm: dict[str, Any] = field(default_factory=dict)
+    # The head. Each pair is a weight's prior mean and variance.
+    intercept: tuple[float, float] = (0, 0.02)
+    slope: tuple[float, float] = (1, 0.002)  # on the linear margin
+    blend: tuple[float, float] = (0.6, 0.2)  # the trees' say against that margin
+    leaf_prior: float = 1e-4  # the variance of a leaf's weight about its tree's value
+    batch_cells: int = 3_000_000  # rows times trees, in the batch fit
+    tolerance: float = 1e-6  # of that fit, in loss a row
+    favour_recent: bool = True  # later rows count for more, their history being nearer to a served model's
+
+
+# The six settings that change past `_SMALL_LOG` rows, where time starts to matter.
+_LARGE: dict[str, Any] = {
+    "evidence_rounds": 4,  # a full sample settles the penalties sooner
+    "crosses": 24,  # each costs a look-up in every row
+    "least_gain": 2e-4,  # the sample is a small part of the log, and its weakest crosses would not repay that
+    "trees": 100,  # they see only a sample, so more would add little
+    "leaves": 32,  # twice as many trees then fit in one vector of masks
+    "start": 1.0,  # the margin has learned from far more rows than the trees see, so they leave it whole
+}
+_CLASSIC = Recipe(
+    crosses=0,
+    rescale_weights=False,
+    C=0.05,
+    permute=False,
+    histories=0,
+    ordinal=True,
+    start=0,
+    tree_rows=1_000_000,
+    forests=1,
+    trees=100,
+    stop_early=False,
+    lightgbm={"learning_rate": 0.01, "feature_fraction": 0.9, "bagging_fraction": 0.8, "bagging_freq": 5},
+    intercept=(0, FREE),
+    slope=(0, FIXED),
+    blend=(0, FIXED),
+    batch_cells=2**62,
+    tolerance=1e-10,
+    favour_recent=False,
+)
+PRESETS = {"default": Recipe(), "classic": _CLASSIC}
+
+
+def choose_recipe(options: Options, rows: int, columns: int, average: float) -> Recipe:
+    """The preset, fitted to the log's size, with the user's settings on top."""
+    recipe = PRESETS[options.preset]
+    if options.preset == "default":
+        events = rows * (min(average, 1 - average) if options.task == "classification" else 0.5)
+        recipe = _sized(recipe, rows, events)
+    chosen = {name: getattr(options, own) for own, name in _LIGHTGBM_NAMES.items()}
+    given = {name: value for name, value in chosen.items() if value is not None} | dict(
+        options.lightgbm or {}
+    )
+    return replace(
+        recipe,
+        plan_rows=min(recipe.plan_rows, 6_000_000 // columns),  # these two bound the samples' cells
+        tree_rows=min(recipe.tree_rows, 30_000_000 // columns),
+        permute=recipe.permute and not options.time and _LEAST_PERMUTED <= rows <= _PERMUTED_CELLS // columns,
+        trees=options.trees or recipe.trees,
+        stop_early=recipe.stop_early and not options.trees,
+        lightgbm={"num_leaves": recipe.leaves} | recipe.lightgbm | given | {"seed": int(options.seed)},
+        C=options.C or recipe.C,
+    )
+
+
+def _sized(recipe: Recipe, rows: int, events: float) -> Recipe:
+    """More rows bear larger trees and longer steps, and with few clicks the trees cannot rebuild the margin."""
+    lightgbm = {
+        "learning_rate": min(max(rows**0.5 / 3000, 0.08), 0.2),
+        "min_data_in_leaf": min(20, max(rows // 40, 2)),
+        **{"feature_fraction": 0.7, "feature_fraction_bynode": 0.4, "bagging_freq": 1, "lambda_l2": 20},
+        **{"max_bin": 63, "bin_construct_sample_cnt": 20_000},
+    }
+    recipe = replace(
+        recipe,
+        lightgbm=lightgbm,
+        leaves=64 if rows > 50_000 else 32,
+        start=recipe.start if events >= 500 else 1.0,
+    )
+    return recipe if rows <= _SMALL_LOG else replace(recipe, **_LARGE)
