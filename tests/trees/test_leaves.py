@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.trees import table
 from gbdtlr.trees.forest import Forest
-from gbdtlr.trees.leaves import compile_forest, find_leaves, leaves
+from gbdtlr.trees.leaves import compile_forest, find_leaves, leaves, scratch_for
 from gbdtlr.trees.libraries.from_lightgbm import from_lightgbm
 
 TINY = float(np.float32(1e-35))
@@ -110,7 +110,7 @@ def test_a_row_gets_the_same_leaves_in_any_batch_and_nothing_else_is_written():
     assert (leaves(compiled, np.asfortranarray(np.tile(x, (99, 1))), 3) == np.tile(expected, (99, 1))).all()
     for rows in range(1, 11):
         out = np.full((rows + 9, 19), 999, np.uint16)
-        find_leaves(compiled, x[:rows], out[:rows])
+        find_leaves(compiled, x[:rows], out[:rows], scratch_for(compiled))
         assert (out[:rows] == expected[:rows]).all() and (out[rows:] == 999).all()
     with pytest.raises(GbdtlrError, match="5 features"):
         leaves(compiled, x[:, :4])

@@ -81,7 +81,7 @@ class ClusterExecutor:
         return _Part(self, Call(function, args))
 
     def fetch(self, function: Callable[..., T], *args: Any) -> T:
-        """No priority interrupts a running task, so a relay's step goes to the worker outside its queue."""
+        """No priority interrupts a running task, so a serial pass's step goes to the worker outside its queue."""
         call = Call(function, args)
         if not (sources := _sources(call)):
             return function(*args)

@@ -22,7 +22,8 @@ from gbdtlr.logs.buffers import composed, floats, from_numpy, from_texts, nulls,
 from gbdtlr.logs.texts import as_text, spelt
 from gbdtlr.runtime.arrays import Bytes, Doubles, Keys, Records
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.runtime.jit import kernel, read_only, scanner
+from gbdtlr.runtime.jit import read_only, uncounted_kernel
+from gbdtlr.runtime.memory import pointer
 
 Clock = Literal["hour of day", "weekday"]
 Mark = Literal[".", ","]
@@ -30,6 +31,7 @@ CLOCKS: tuple[Clock, ...] = ("hour of day", "weekday")
 # A codec as kernels take it. `time` and `clock` count from 1 in FORMATS and CLOCKS, and `decimal` is a byte.
 _RECORD = np.dtype([(name, "u1") for name in ("category", "number", "decimal", "time", "clock")])
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_NESTED = (list, tuple, dict, set, np.ndarray)
 _LONGEST_TIME = 100  # characters; a server must not be made to remember long texts
 
 
@@ -79,7 +81,7 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def spell(self, value: object) -> str:
         """One Python value, as the text that `read_cells` takes."""
-        if isinstance(value, list | tuple | dict | set | np.ndarray):
+        if isinstance(value, _NESTED):
             raise GbdtlrError(
                 f"Column {quoted(self.column)} holds a {type(value).__name__}, not a number or text."
             )
@@ -103,7 +105,14 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
         native = self._native(column)
         if native is None or not _read_native(native, out):
             offsets, data = text_view(composed(self._texts(column)))
-            read_cells(records([self]), read_only(data), read_only(offsets), 0, out)
+            read_cells(
+                records([self]),
+                read_only(data),
+                read_only(offsets),
+                0,
+                out,
+                np.empty(cells.LONGEST_FIGURE, np.uint8),
+            )
         if column.null_count:
             blank = np.flatnonzero(nulls(column))
             if self.category:
@@ -180,30 +189,32 @@ def _read_native(column: pa.Array, out: Cells) -> bool:
     return True
 
 
-@kernel
-def read_cells(codecs: Records, data: Bytes, starts: Any, gap: int, out: Cells) -> None:
+@uncounted_kernel
+def read_cells(codecs: Any, data: Any, starts: Any, gap: int, out: Cells, spare: Bytes) -> None:
     """Read rows of one cell for each codec. Each cell ends `gap` bytes before the next one starts."""
-    _read_cells(codecs, data, starts, gap, out, np.empty(cells.LONGEST_FIGURE, np.uint8))
-
-
-@scanner
-def _read_cells(codecs: Any, data: Bytes, starts: Any, gap: int, out: Cells, spare: Bytes) -> None:
     keys = numbers = column = 0
+    seconds, last = np.nan, (np.nan, 0)
     for cell in range(len(starts) - 1):
-        codec, text = codecs[column], data
+        codec, text = codecs[column], pointer(data)
         column = column + 1 if column + 1 < len(codecs) else 0
-        start, stop = cells.trimmed(data, np.int64(starts[cell]), np.int64(starts[cell + 1]) - gap)
+        start, stop = cells.trimmed(text, np.int64(starts[cell]), np.int64(starts[cell + 1]) - gap)
         number, kind = np.nan, TEXT
         if codec.number:
             if codec.decimal and stop - start <= len(spare):
-                text, start, stop = spare, 0, cells.plain_number(data, start, stop, codec.decimal, spare)
+                text, start, stop = (
+                    pointer(spare),
+                    0,
+                    cells.plain_number(text, start, stop, codec.decimal, spare),
+                )
             number, kind = cells.cell_number(text, start, stop)
             if codec.time and kind != BLANK:
-                form = codec.time - 1
-                number = (
-                    date_seconds(text, start, stop, form) if kind == TEXT else number_seconds(number, form)
-                )
-                number = on_clock(codec.clock == 2, number) if codec.clock else number
+                if kind == TEXT:
+                    seconds, last = date_seconds(text, start, stop, codec.time - 1), (np.nan, 0)
+                elif (
+                    last[0] != number or last[1] != codec.time
+                ):  # neighbouring cells mostly hold the same time
+                    seconds, last = number_seconds(number, codec.time - 1), (number, codec.time + 0)
+                number = on_clock(codec.clock == 2, seconds) if codec.clock else seconds
                 kind = INTEGER if number == number else TEXT
             out.numbers[numbers], out.kinds[numbers] = number, kind
             numbers += 1

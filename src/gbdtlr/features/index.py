@@ -6,7 +6,7 @@ import numpy as np
 
 from gbdtlr.runtime.arrays import Ints, Keys, Positions, Records
 from gbdtlr.runtime.jit import kernel, scanner
-from gbdtlr.runtime.prefetch import prefetch
+from gbdtlr.runtime.memory import prefetch
 
 SLOT = np.dtype([("key", "<u8"), ("position", "<u4")])
 _SLOTS_PER_KEY = 1.6  # fewer would lengthen the search for an unseen key

@@ -14,10 +14,9 @@ import numpy as np
 from gbdtlr.columns.rows import Rows
 from gbdtlr.features.index import KeyIndex
 from gbdtlr.linear.design import Sparse
-from gbdtlr.runtime.arrays import Doubles, Keys, Positions, Records, Singles
-from gbdtlr.runtime.bags import Bags
-from gbdtlr.runtime.hashing import GOLDEN, mix, mixed
-from gbdtlr.runtime.jit import inline, kernel, read_only
+from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Positions, Records, Singles
+from gbdtlr.runtime.hashing import GOLDEN, mix
+from gbdtlr.runtime.jit import inline, kernel, read_only, uncounted_kernel
 
 MAX_ORDER = 4
 MAX_BINS = 32
@@ -30,7 +29,7 @@ FIELD = np.dtype([("order", "<u4"), ("sources", "<u4", MAX_ORDER), ("prior", "<f
 # MARGIN is the linear layer's log odds less the average's.
 NUMBER, MARGIN, RATE, SHARE, CODE = range(5)
 FEATURE = np.dtype([("kind", "<u4"), ("source", "<u4")])
-_CACHED_KEYS = 1 << 16  # are numbered while they are still in cache
+_CACHED_KEYS = 1 << 15  # are numbered while they are still in cache
 
 Sources = tuple[int, ...]
 
@@ -69,28 +68,27 @@ class Plan:
         found = dict(zip(self.fields["sources"][alone, 0].tolist(), alone.tolist(), strict=True))
         return [found[source] for source in range(sources)]
 
-    def category_keys(self, field: int, values: Keys) -> Keys:
-        """The keys that a category's values have in its own field."""
-        return mixed(values ^ np.array([field + 1], np.uint64) * GOLDEN) | np.uint64(1)
+    def source_values(self, rows: Rows) -> Keys:
+        """[rows, sources but the bags]."""
+        values = np.empty((rows.size, rows.keys.shape[1] + len(self.binnings)), np.uint64)
+        fill_sources(read_only(self.binnings), rows.keys, rows.numbers, values)
+        return values
 
     def encode(self, rows: Rows) -> Encoded:
         """Number the distinct keys of some rows."""
-        width = len(self.fields) - rows.bags.per_row
+        width, bags = len(self.fields) - rows.bags.per_row, rows.bags
         index, step = KeyIndex(2 * rows.size + width), _CACHED_KEYS // width + 1
-        indices, items, fields = np.empty((rows.size, width), np.uint32), [], []
+        indices, fields = np.empty((rows.size, width), np.uint32), []
         for start in range(0, rows.size, step):
-            part = rows.take(slice(start, start + step))
-            keys, bags = field_keys(
-                read_only(self.binnings), read_only(self.fields), part.keys, part.numbers, part.bags
-            )
+            keys = np.empty(indices[start : start + step].shape, np.uint64)
+            fill_keys(read_only(self.fields), self.source_values(rows.take(slice(start, start + step))), keys)
             positions, new = index.admit(keys.ravel())
             indices[start : start + step] = positions.reshape(keys.shape)
             fields.append(new % width)
-            positions, new = index.admit(bags.items)
-            items.append(positions)
-            fields.append(width + bags.owners()[1][new])
-        x = Sparse(indices, rows.bags._replace(items=np.concatenate(items)))
-        return Encoded(x, index.keys.copy(), np.concatenate(fields).astype(np.uint32))
+        owners = width + bags.owners()[1]
+        items, new = index.admit(item_keys(owners, bags.items))
+        x = Sparse(indices, bags._replace(items=items))
+        return Encoded(x, index.keys.copy(), np.concatenate([*fields, owners[new]]).astype(np.uint32))
 
 
 def quantile_binning(number: int, ordered: Singles, bins: int) -> tuple[int, Singles]:
@@ -111,39 +109,40 @@ def make_fields(crosses: Sequence[Sources], priors: Any) -> Records:
     return fields
 
 
-@kernel
-def source_values(binnings: Any, keys: Keys, numbers: Singles) -> Keys:
-    """[rows, sources but the bags]: each row's category keys, then its bins."""
+@uncounted_kernel
+def fill_sources(binnings: Any, keys: Keys, numbers: Singles, out: Keys) -> None:
+    """Fill `out[rows, sources but the bags]` with each row's category keys, then its bins."""
     categories = keys.shape[1]
-    values = np.empty((len(keys), categories + len(binnings)), np.uint64)
     for row in range(len(keys)):
         for column in range(categories):
-            values[row, column] = keys[row, column]
+            out[row, column] = keys[row, column]
         for at in range(len(binnings)):
             number, below = numbers[row, binnings[at].number], np.int32(0)
             for edge in range(MAX_BINS):
                 below = np.int32(below + (binnings[at].edges[edge] < number))
-            values[row, categories + at] = below if number == number else MAX_BINS
-    return values
+            out[row, categories + at] = below if number == number else MAX_BINS
+
+
+@uncounted_kernel
+def fill_keys(fields: Any, sources: Keys, out: Keys) -> None:
+    """Fill `out[rows, fields but the bags]`. Every key is odd, since zero marks an empty slot."""
+    for row in range(len(sources)):
+        for field in range(out.shape[1]):
+            key = np.uint64(field + 1) * GOLDEN
+            for at in range(fields[field].order):
+                key = mix(key ^ sources[row, fields[field].sources[at]])
+            out[row, field] = key | np.uint64(1)
 
 
 @inline
-def _salt(field: int) -> Any:
-    return np.uint64(field + 1) * GOLDEN
+def item_key(field: int, value: Any) -> Any:
+    """The key of a value in a field that has one source."""
+    return mix(np.uint64(field + 1) * GOLDEN ^ value) | np.uint64(1)
 
 
 @kernel
-def field_keys(binnings: Any, fields: Any, keys: Keys, numbers: Singles, bags: Bags) -> Sparse:
-    """Each row's keys in each field. All are odd, since zero marks an empty slot."""
-    values, count = source_values(binnings, keys, numbers), max(bags.bounds.shape[1] - 1, 0)
-    out, items = np.empty((len(keys), len(fields) - count), np.uint64), np.empty(len(bags.items), np.uint64)
-    for row in range(len(keys)):
-        for field in range(out.shape[1]):
-            key = _salt(field)
-            for at in range(fields[field].order):
-                key = mix(key ^ values[row, fields[field].sources[at]])
-            out[row, field] = key | np.uint64(1)
-        for bag in range(count):
-            for at in range(bags.bounds[row, bag], bags.bounds[row, bag + 1]):
-                items[at] = mix(_salt(out.shape[1] + bag) ^ bags.items[at]) | np.uint64(1)
-    return Sparse(out, Bags(bags.bounds, items, bags.values))
+def item_keys(fields: Ints, values: Keys) -> Keys:
+    keys = np.empty(len(values), np.uint64)
+    for at in range(len(values)):
+        keys[at] = item_key(fields[at], values[at])
+    return keys

@@ -7,9 +7,9 @@ import numpy as np
 from gbdtlr.features.plan import CODE, INTERCEPT, MARGIN, NUMBER, RATE
 from gbdtlr.features.store import CODE_COLUMN, LABELS, ROWS, WEIGHT
 from gbdtlr.linear.design import Sparse
-from gbdtlr.linear.learner import margins
+from gbdtlr.linear.learner import fill_margins
 from gbdtlr.runtime.arrays import Doubles, Singles
-from gbdtlr.runtime.jit import kernel, scanner
+from gbdtlr.runtime.jit import scanner, uncounted_kernel
 
 
 class Baseline(NamedTuple):
@@ -21,15 +21,19 @@ class Baseline(NamedTuple):
     clicks: bool  # else amounts
 
 
-@kernel
-def tree_features(
-    features: Any, baseline: Baseline, counts: Singles, beliefs: Singles, x: Sparse, numbers: Singles
-) -> tuple[Singles, Doubles]:
-    """[rows, features], and each row's margin less the average's. `x` has positions among the entries."""
-    out, linear = (
-        np.empty((len(numbers), len(features)), np.float32),
-        margins(beliefs, x, baseline.base, baseline.clicks),
-    )
+@uncounted_kernel
+def fill_features(
+    features: Any,
+    baseline: Baseline,
+    counts: Singles,
+    beliefs: Singles,
+    x: Sparse,
+    numbers: Singles,
+    out: Singles,
+    linear: Doubles,
+) -> None:
+    """Fill `out[rows, features]`, and `linear` with each margin less the average's. `x` points at entries."""
+    fill_margins(beliefs, x, baseline.base, baseline.clicks, linear)
     indices, bags = x
     for row in range(len(numbers)):
         linear[row] -= baseline.base
@@ -47,7 +51,6 @@ def tree_features(
                 for item in range(bags.bounds[row, bag], bags.bounds[row, bag + 1]):
                     total += _statistic(kind, baseline, counts, bags.items[item], unit)
                 out[row, at] = total / (bags.bounds[row, bag + 1] - bags.bounds[row, bag])
-    return out, linear
 
 
 @scanner

@@ -14,7 +14,7 @@ from gbdtlr.linear.design import Sparse
 from gbdtlr.linear.moderation import moderated
 from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.bags import row_items
-from gbdtlr.runtime.jit import inline, kernel, read_only, scanner
+from gbdtlr.runtime.jit import inline, read_only, scanner, uncounted_kernel
 
 MEAN, VARIANCE = range(2)  # the columns of an array of beliefs
 _LONGEST_STEP = 4.0  # in log odds, for a heavy row that comes as a surprise
@@ -36,7 +36,8 @@ class Learner(NamedTuple):
 
     def predict(self, beliefs: Any, x: Sparse, offset: float) -> Doubles:
         """Each row's margin, averaged over the uncertainty in its weights."""
-        return margins(read_only(beliefs), x, offset, self.logistic)
+        fill_margins(read_only(beliefs), x, offset, self.logistic, out := np.empty(len(x.indices)))
+        return out
 
     def learn(self, beliefs: Any, priors: Any, examples: Examples) -> Any:
         """The world drifts for as long as these rows take, and then they are learned in turn."""
@@ -51,16 +52,14 @@ class Learner(NamedTuple):
         return np.mean(passes, axis=0)
 
 
-@kernel
-def margins(beliefs: Any, x: Sparse, offset: float, logistic: bool) -> Doubles:
-    out = np.empty(len(x.indices))
-    for row in range(len(out)):
+@uncounted_kernel
+def fill_margins(beliefs: Any, x: Sparse, offset: float, logistic: bool, out: Doubles) -> None:
+    for row in range(len(x.indices)):
         mean, variance = _margin(beliefs, x, row)
         out[row] = moderated(offset + mean, variance)[0] if logistic else offset + mean
-    return out
 
 
-@kernel
+@uncounted_kernel
 def _learn(
     beliefs: Doubles, x: Sparse, offsets: Doubles, label: Doubles, weight: Doubles, logistic: bool
 ) -> None:

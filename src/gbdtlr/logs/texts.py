@@ -6,6 +6,7 @@ import pyarrow as pa
 from gbdtlr.logs.buffers import from_texts, view
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
+_FLOATS = (float, np.floating)
 _SPELT_IN_PYTHON = (
     pa.types.is_floating,
     pa.types.is_temporal,
@@ -18,7 +19,7 @@ _SPELT_IN_PYTHON = (
 
 def spelt(value: object) -> str | None:
     """None if the value is missing."""
-    if isinstance(value, float | np.floating):
+    if isinstance(value, _FLOATS):
         number = float(value)
         whole = number.is_integer() and abs(number) < 2**63
         return None if number != number else str(int(number) if whole else value)

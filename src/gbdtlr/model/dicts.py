@@ -1,46 +1,63 @@
-"""Scoring rows given as dicts, in microseconds."""
+"""Scoring rows given as dicts, in microseconds: their cells go to the kernel as one string."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from gbdtlr.columns.codec import records
+from gbdtlr.columns.cells import LONGEST_FIGURE, TEXT
+from gbdtlr.columns.codec import Cells, read_cells, records
 from gbdtlr.columns.dicts import Row, Speller
 from gbdtlr.columns.reading import Reading
+from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
-from gbdtlr.model.scoring import Scorer, score, score_text
+from gbdtlr.model.scoring import CACHED_ROWS, Scorer, Workspace, score
 from gbdtlr.runtime.arrays import Doubles, Ints
+from gbdtlr.runtime.box import boxed
 from gbdtlr.runtime.errors import GbdtlrError
-from gbdtlr.runtime.jit import bound
+from gbdtlr.runtime.jit import bound, kernel
 
 _NOT_COUNTED = np.zeros(0, np.int64)
 
 
-class DictScorer:
-    """Safe to call from many threads."""
+class DictScorer(threading.local):
+    """Each thread that uses it runs `__init__` again, and so has room of its own."""
 
     def __init__(self, schema: Schema, scorer: Scorer) -> None:
         self._schema, self._scorer, self._speller = schema, scorer, Speller(schema)
-        self._codecs, self._categories = records(schema.columns), len(schema.categories)
-        self._kernel = bound(score_text, scorer, self._codecs, b"", np.empty((1, 1)), _NOT_COUNTED)
+        keys = np.empty((CACHED_ROWS, len(schema.categories)), np.uint64)
+        rows = Rows.of(keys, np.empty((CACHED_ROWS, len(schema.numbers)), np.float32))
+        cells = Cells(keys.reshape(-1), np.empty(rows.numbers.size), np.empty(rows.numbers.size, np.uint8))
+        starts, spare = (
+            np.empty(CACHED_ROWS * len(schema.columns) + 1, np.int32),
+            np.empty(LONGEST_FIGURE, np.uint8),
+        )
+        room = Workspace.room(scorer, rows)
+        box, out = (
+            boxed((scorer, records(schema.columns), starts, cells, spare, rows, room)),
+            np.empty((1, 1)),
+        )
+        self._categories = keys.shape[1]
+        self._own = bound(_score_text, box, b"", out, _NOT_COUNTED), box, self._speller.one, out
 
     def one(self, row: Row) -> float:
-        out = np.empty((1, 1))
-        if not self._kernel(self._scorer, self._codecs, self._speller.one(row), out, _NOT_COUNTED):
+        run, box, spell, out = self._own
+        if not run(box, spell(row), out, _NOT_COUNTED):
             self._as_table([row], None, lambda _: "The row", out, _NOT_COUNTED)
         return out.item(0)
 
     def many(self, rows: Sequence[Row], context: Row | None, unseen: Ints) -> Doubles:
         """The rows' predictions. Their unseen values are added to `unseen[categories]`."""
-        out = np.empty((len(rows), 1))
+        (run, box, _, _), out = self._own, np.empty((len(rows), 1))
         if len(unseen) != self._categories:
             raise ValueError("`unseen` needs one count for each category.")
+        before = unseen.copy() if len(rows) > CACHED_ROWS else unseen
         with contextlib.suppress(GbdtlrError):  # it is met again below, where its row is named
-            if not rows or self._kernel(
-                self._scorer, self._codecs, self._speller.many(rows, context), out, unseen
-            ):
+            if not rows or run(box, self._speller.many(rows, context), out, unseen):
                 return out[:, 0]
+        unseen[:] = before
         self._as_table(rows, context, "rows[{}]".format, out, unseen)
         return out[:, 0]
 
@@ -53,4 +70,32 @@ class DictScorer:
         unseen: Ints,
     ) -> None:
         rows = Reading(self._schema, {}).rows(self._speller.batch(given, context, where))
-        score(self._scorer, rows.keys, rows.numbers, rows.bags, out, unseen)
+        score(
+            self._scorer, rows.keys, rows.numbers, rows.bags, Workspace.room(self._scorer, rows), out, unseen
+        )
+
+
+@kernel
+def _score_text(box: Any, text: bytes, out: Doubles, unseen: Ints) -> bool:
+    """False if a cell needs a closer look."""
+    scorer, codecs, starts, cells, spare, rows, room = box.value
+    end = -1
+    for first in range(0, len(out), CACHED_ROWS):
+        size = min(CACHED_ROWS, len(out) - first)
+        for cell in range(size * len(codecs)):
+            starts[cell] = end = end + 1
+            while end < len(text) and text[np.uint64(end)]:
+                end += 1
+        starts[size * len(codecs)] = end + 1
+        if first + size == len(out) and end != len(text):  # a cell holds a NUL of its own
+            return False
+        read_cells(codecs, text, starts[: size * len(codecs) + 1], 1, cells, spare)
+        for row in range(size):
+            for column in range(rows.numbers.shape[1]):
+                if cells.kinds[row * rows.numbers.shape[1] + column] == TEXT:
+                    return False
+                rows.numbers[row, column] = cells.numbers[row * rows.numbers.shape[1] + column]
+        score(
+            scorer, rows.keys[:size], rows.numbers[:size], rows.bags, room, out[first : first + size], unseen
+        )
+    return True

@@ -14,7 +14,7 @@ from gbdtlr.features.store import Store
 from gbdtlr.linear.design import Sparse
 from gbdtlr.model.dicts import DictScorer
 from gbdtlr.model.parts import Head, Objective, Scored, Sketch, Summary
-from gbdtlr.model.scoring import Scorer, Trace, descend, locate, score
+from gbdtlr.model.scoring import Scorer, Trace, Workspace, score
 from gbdtlr.runtime.threads import over_ranges
 
 _TASK_ROWS = 4096
@@ -71,13 +71,16 @@ class Fitted:
 
         def work(start: int, stop: int) -> None:
             part = rows.take(slice(start, stop))
-            score(scorer, part.keys, part.numbers, part.bags, out[start:stop], unseen[start // _TASK_ROWS])
+            room = Workspace.room(scorer, part)
+            score(
+                scorer, part.keys, part.numbers, part.bags, room, out[start:stop], unseen[start // _TASK_ROWS]
+            )
 
         over_ranges(work, rows.size, _TASK_ROWS, threads)
         return Scored(rows, out, unseen.sum(axis=0))
 
     def trace(self, rows: Rows) -> tuple[Sparse, Trace]:
         """The entries, features and leaves behind the rows' predictions."""
-        scorer = self.scorer
-        x = locate(scorer, rows.keys, rows.numbers, rows.bags)
-        return x, descend(scorer.trees, scorer.counts, scorer.beliefs, x, rows.numbers)
+        room, nothing = Workspace.room(self.scorer, rows, rows.size), np.zeros(0, np.int64)
+        score(self.scorer, rows.keys, rows.numbers, rows.bags, room, np.empty((rows.size, 1)), nothing)
+        return Sparse(room.indices, rows.bags._replace(items=room.items)), room.trace

@@ -8,20 +8,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdtlr.columns.cells import TEXT
-from gbdtlr.columns.codec import Cells, read_cells
+from gbdtlr.columns.rows import Rows
 from gbdtlr.features.index import find, home
-from gbdtlr.features.plan import Plan, field_keys
+from gbdtlr.features.plan import Plan, fill_keys, fill_sources, item_key
 from gbdtlr.features.store import ROWS, Store
-from gbdtlr.features.tree_features import Baseline, tree_features
+from gbdtlr.features.tree_features import Baseline, fill_features
 from gbdtlr.linear.design import Sparse
 from gbdtlr.model.parts import Head, Objective
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Positions, Records, Singles
 from gbdtlr.runtime.bags import Bags
-from gbdtlr.runtime.jit import inline, kernel, read_only
+from gbdtlr.runtime.jit import inline, read_only, uncounted_kernel
 from gbdtlr.runtime.losses import LARGEST_LOGIT
-from gbdtlr.runtime.prefetch import prefetch
-from gbdtlr.trees.leaves import LeafTable, compile_forest, find_leaves
+from gbdtlr.runtime.memory import prefetch
+from gbdtlr.trees.leaves import LeafTable, compile_forest, find_leaves, scratch_for
 
 CACHED_ROWS = 128  # whose entries stay in the second cache between look-up and use
 
@@ -81,46 +80,75 @@ class Trace(NamedTuple):
     features: Singles  # [rows, features]
     margins: Doubles  # [rows]: the linear layer's, less the average's
     leaves: Positions  # [rows, trees], among all of the head's
+    scratch: Any
+
+    @classmethod
+    def room(cls, trees: Trees, rows: int) -> "Trace":
+        features, leaves = (
+            np.empty((rows, len(trees.features)), "f4"),
+            np.empty((rows, len(trees.first_leaves)), "u4"),
+        )
+        return cls(features, np.empty(rows), leaves, scratch_for(trees.table))
 
 
-@kernel
-def locate(scorer: Scorer, keys: Keys, numbers: Singles, bags: Bags) -> Sparse:
-    """Where the rows' entries lie in the store."""
-    slots, (wanted, bags) = scorer.slots, field_keys(scorer.binnings, scorer.fields, keys, numbers, bags)
-    rows, width = wanted.shape
-    indices, items = np.empty((rows, width), np.uint32), np.empty(len(bags.items), np.uint32)
-    for row in range(rows):
+class Workspace(NamedTuple):
+    """Room for scoring some rows at a time, since no kernel here makes an array."""
+
+    sources: Keys  # [rows, sources]
+    keys: Keys  # [rows, fields]
+    indices: Positions  # [rows, fields]
+    items: Positions  # for all the items of the rows' bags
+    trace: Trace
+
+    @classmethod
+    def room(cls, scorer: Scorer, like: Rows, rows: int = CACHED_ROWS) -> "Workspace":
+        sources = np.empty((rows, like.keys.shape[1] + len(scorer.binnings)), np.uint64)
+        keys = np.empty((rows, len(scorer.fields) - like.bags.per_row), np.uint64)
+        indices, items = np.empty(keys.shape, np.uint32), np.empty(len(like.bags.items), np.uint32)
+        return cls(sources, keys, indices, items, Trace.room(scorer.trees, rows))
+
+
+@uncounted_kernel
+def locate(scorer: Scorer, keys: Keys, numbers: Singles, bags: Bags, room: Workspace) -> None:
+    """Fill in the workspace's `indices` and `items`: where the rows' entries lie in the store."""
+    slots, wanted, width = scorer.slots, room.keys, room.keys.shape[1]
+    fill_sources(scorer.binnings, keys, numbers, room.sources)
+    fill_keys(scorer.fields, room.sources[: len(keys)], wanted)
+    for row in range(len(keys)):
         for field in range(width):
             prefetch(slots, home(wanted[row, field], len(slots)))
-    for row in range(rows):
+    for row in range(len(keys)):
         for field in range(width):
-            indices[row, field] = position = slots[find(slots, wanted[row, field])].position or np.uint32(
-                field
-            )
+            room.indices[row, field] = position = slots[
+                find(slots, wanted[row, field])
+            ].position or np.uint32(field)
             prefetch(scorer.beliefs, np.uint64(2 * position))
             prefetch(scorer.counts, np.uint64(4 * position))
-        for bag in range(bags.bounds.shape[1] - 1):
-            for at in range(bags.bounds[row, bag], bags.bounds[row, bag + 1]):
-                items[at] = slots[find(slots, bags.items[at])].position or np.uint32(width + bag)
-    return Sparse(indices, Bags(bags.bounds, items, bags.values))
+        for field in range(width, len(scorer.fields)):
+            for at in range(bags.bounds[row, field - width], bags.bounds[row, field - width + 1]):
+                room.items[at] = slots[find(slots, item_key(field, bags.items[at]))].position or np.uint32(
+                    field
+                )
 
 
-@kernel
-def descend(trees: Trees, counts: Singles, beliefs: Singles, x: Sparse, numbers: Singles) -> Trace:
-    features, margins = tree_features(trees.features, trees.baseline, counts, beliefs, x, numbers)
-    leaves = np.empty((len(features), len(trees.first_leaves)), np.uint32)
-    find_leaves(trees.table, features, leaves)
-    for row in range(len(leaves)):
+@uncounted_kernel
+def descend(
+    trees: Trees, counts: Singles, beliefs: Singles, x: Sparse, numbers: Singles, trace: Trace
+) -> None:
+    """Fill in the trace's first rows."""
+    features, margins, leaves, scratch = trace
+    fill_features(trees.features, trees.baseline, counts, beliefs, x, numbers, features, margins)
+    find_leaves(trees.table, features[: len(numbers)], leaves, scratch)
+    for row in range(len(numbers)):
         for tree in range(leaves.shape[1]):
             leaves[row, tree] += trees.first_leaves[tree]
-    return Trace(features, margins, leaves)
 
 
-@kernel
+@uncounted_kernel
 def predict(weights: Weights, margins: Doubles, leaves: Positions, out: Doubles) -> None:
     """Fill `out[rows, models]` with GBDT+LR and, if there is room, the LR alone and the trees alone."""
     intercept, slope, start = weights.terms[:3]
-    for row in range(len(margins)):
+    for row in range(len(out)):
         ours, trees = 0.0, 0.0
         for tree in range(leaves.shape[1]):
             ours += weights.leaves[leaves[row, tree], 0]
@@ -137,7 +165,7 @@ def _link(terms: tuple[float, ...], clicks: bool, margin: float) -> float:
     return 1 / (1 + math.exp(-min(max(value, -LARGEST_LOGIT), LARGEST_LOGIT))) if clicks else value
 
 
-@kernel
+@uncounted_kernel
 def count_unseen(fields: Any, counts: Singles, indices: Positions, unseen: Ints) -> None:
     """Add to `unseen[categories]` the rows whose value no earlier row had."""
     for field in range(indices.shape[1]):
@@ -146,36 +174,14 @@ def count_unseen(fields: Any, counts: Singles, indices: Positions, unseen: Ints)
                 unseen[fields[field].sources[0]] += counts[indices[row, field], ROWS] == 0
 
 
-@kernel
-def score(scorer: Scorer, keys: Keys, numbers: Singles, bags: Bags, out: Doubles, unseen: Ints) -> None:
-    for first in range(0, len(keys), CACHED_ROWS):
-        rows = slice(first, first + CACHED_ROWS)
-        x = locate(scorer, keys[rows], numbers[rows], Bags(bags.bounds[rows], bags.items, bags.values))
-        _, margins, leaves = descend(scorer.trees, scorer.counts, scorer.beliefs, x, numbers[rows])
-        predict(scorer.weights, margins, leaves, out[rows])
+@uncounted_kernel
+def score(
+    scorer: Scorer, keys: Keys, numbers: Singles, bags: Bags, room: Workspace, out: Doubles, unseen: Ints
+) -> None:
+    for first in range(0, len(keys), len(room.keys)):
+        rows = slice(first, first + len(room.keys))
+        locate(scorer, keys[rows], numbers[rows], Bags(bags.bounds[rows], bags.items, bags.values), room)
+        x = Sparse(room.indices[: len(out[rows])], Bags(bags.bounds[rows], room.items, bags.values))
+        descend(scorer.trees, scorer.counts, scorer.beliefs, x, numbers[rows], room.trace)
+        predict(scorer.weights, room.trace.margins, room.trace.leaves, out[rows])
         count_unseen(scorer.fields, scorer.counts, x.indices, unseen)
-
-
-@kernel
-def score_text(scorer: Scorer, codecs: Any, text: bytes, out: Doubles, unseen: Ints) -> bool:
-    """As `score`, for rows whose cells are spelt out and parted by NUL. False if a cell needs a closer look."""
-    rows, data, categories, numerals = len(out), np.frombuffer(text, np.uint8), 0, 0
-    for codec in codecs:
-        categories, numerals = categories + codec.category, numerals + codec.number
-    starts, cells = np.empty(rows * len(codecs) + 2, np.int32), 1
-    for at in range(len(data)):
-        starts[cells] = at + 1
-        cells += (data[at] == 0) & (cells < len(starts) - 1)
-    if cells != len(starts) - 2:  # a cell holds a NUL of its own
-        return False
-    starts[0], starts[cells] = 0, len(data) + 1
-    keys, exact = np.empty((rows, categories), np.uint64), np.empty(rows * numerals)
-    numbers, kinds = np.empty((rows, numerals), np.float32), np.empty(len(exact), np.uint8)
-    read_cells(codecs, data, starts[:-1], 1, Cells(keys.reshape(-1), exact, kinds))
-    for at in range(len(exact)):
-        if kinds[at] == TEXT:
-            return False
-        numbers.flat[at] = exact[at]
-    bags = Bags(np.empty((rows, 0), np.int64), np.empty(0, np.uint64), np.empty(0, np.float32))
-    score(scorer, keys, numbers, bags, out, unseen)
-    return True

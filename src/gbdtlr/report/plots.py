@@ -23,6 +23,17 @@ _COLOURS = {"GBDT+LR": _BLUE, "LR alone": "#e08a1e", "trees alone": "#2a9d78"}
 _GUIDE: dict[str, Any] = {"color": _GREY, "linewidth": 0.8, "linestyle": "--"}
 _SCATTERED = 800
 _DATES = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%M:%S"]  # for ticks years apart, down to seconds
+_MEANS = {"actual": "actual", "predicted": "predicted"}
+# The plots over time: a title, a note, the axis's label, and the label of each figure drawn.
+_CLICK_LINES = [
+    ("NE", "Against the training rate, and each period's own.", "NE", {"ne": "NE", "own_ne": "own NE"}),
+    ("Calibration", "Predicted clicks over actual ones.", "calibration", {"calibration": ""}),
+    ("Click rate", "In each period.", "click rate", _MEANS),
+]
+_AMOUNT_LINES = [
+    ("Error", "In each period.", "RMSE", {"rmse": ""}),
+    ("Mean", "In each period.", "mean", _MEANS),
+]
 _STYLE = {
     "svg.fonttype": "none",
     "font.size": 8.5,
@@ -64,35 +75,8 @@ def quality(report: Contents) -> Iterator[Plot]:
 
 def over_time(report: Contents) -> Iterator[Plot]:
     if report.findings and len(report.findings.over_time) > 1:
-        if report.model.objective.clicks:
-            rates = {"actual": "actual", "predicted": "predicted"}
-            yield _plot(
-                "NE",
-                "Against the training rate, and each period's own.",
-                _timeline,
-                report,
-                "NE",
-                {"ne": "NE", "own_ne": "own NE"},
-            )
-            yield _plot(
-                "Calibration",
-                "Predicted clicks over actual ones.",
-                _timeline,
-                report,
-                "calibration",
-                {"calibration": ""},
-            )
-            yield _plot("Click rate", "In each period.", _timeline, report, "click rate", rates)
-        else:
-            yield _plot("Error", "In each period.", _timeline, report, "RMSE", {"rmse": ""})
-            yield _plot(
-                "Mean",
-                "In each period.",
-                _timeline,
-                report,
-                "mean",
-                {"actual": "actual", "predicted": "predicted"},
-            )
+        for title, note, measure, lines in _CLICK_LINES if report.model.objective.clicks else _AMOUNT_LINES:
+            yield _plot(title, note, _timeline, report, measure, lines)
 
 
 def _plot(title: str, note: str, draw: Callable[..., None], *args: Any) -> Plot:

@@ -17,7 +17,7 @@ class Bags(NamedTuple):
     values: Singles  # what each item's weight is multiplied by
 
     @classmethod
-    def none(cls, rows: int, dtype: type = np.uint64) -> "Bags":
+    def none(cls, rows: int, dtype: Any = np.uint64) -> "Bags":
         return cls(np.empty((rows, 0), np.int64), np.empty(0, dtype), np.empty(0, np.float32))
 
     @classmethod
@@ -34,7 +34,7 @@ class Bags(NamedTuple):
         """A copy of some rows' bags."""
         bounds = self.bounds[chosen]
         if not bounds.shape[1]:
-            return self._replace(bounds=bounds)
+            return Bags.none(len(bounds), self.items.dtype)
         sizes = bounds[:, -1] - bounds[:, 0]
         shifts = bounds[:, 0] - (np.cumsum(sizes) - sizes)
         kept = np.repeat(shifts, sizes) + np.arange(sizes.sum())

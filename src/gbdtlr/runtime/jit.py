@@ -35,11 +35,16 @@ def _announce() -> None:
     logging.getLogger("gbdtlr").info("Compiling kernels for this machine. Later runs skip this.")
 
 
-def kernel(function: Callable[P, R]) -> Callable[P, R]:
+def kernel(function: Callable[P, R], **options: Any) -> Callable[P, R]:
     """Compile on first use, without the GIL; cached on disk wherever a folder is writable."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS | options)(function)
     cache_on_disk(compiled, lambda: _digest(function.__module__.removeprefix("gbdtlr.")), _announce)
     return cast(Callable[P, R], compiled)
+
+
+def uncounted_kernel(function: Callable[P, R]) -> Callable[P, R]:
+    """A kernel that counts no references to arrays, and so must neither make one nor return one."""
+    return kernel(function, **NO_REFERENCE_COUNTS)
 
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:

@@ -7,7 +7,7 @@ import numpy as np
 from gbdtlr.columns.rows import Rows
 from gbdtlr.features.plan import Plan
 from gbdtlr.features.store import Entries
-from gbdtlr.features.tree_features import tree_features
+from gbdtlr.features.tree_features import fill_features
 from gbdtlr.linear.design import Sparse
 from gbdtlr.model.parts import Objective
 from gbdtlr.runtime.arrays import Doubles, Flags, Ints, Singles
@@ -46,8 +46,9 @@ class Sample(NamedTuple):
         """That many evenly spaced rows of block number `at`."""
         chosen = np.arange(count) * block.rows.size // count
         label, weight = objective.targets(block.rows)
-        features, margins = tree_features(
-            read_only(plan.features), objective.baseline(), *block.inputs(chosen)
+        features, margins = np.empty((count, len(plan.features)), np.float32), np.empty(count)
+        fill_features(
+            read_only(plan.features), objective.baseline(), *block.inputs(chosen), features, margins
         )
         return cls(features, margins, label[chosen], weight[chosen], np.full(count, at), chosen)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
-from gbdtlr.features.plan import Encoded, Plan
+from gbdtlr.features.plan import Encoded, Plan, item_keys
 from gbdtlr.features.store import Entries, GrowingStore, Store, count_keys, put, take
 from gbdtlr.linear.learner import Examples, Learner
 from gbdtlr.model.parts import Objective, Sketch
@@ -58,7 +58,8 @@ def first_store(run: Planned) -> Store:
     store = GrowingStore(Store.empty(beliefs=np.column_stack([np.zeros(len(priors)), priors])))
     for codec, field in zip(categories, run.plan.own_fields(len(categories)), strict=True):
         if (values := run.ordered.alphabets.get(codec.name)) is not None:
-            store.admit(run.plan.category_keys(field, values), np.full(len(values), field, np.uint32))
+            fields = np.full(len(values), field)
+            store.admit(item_keys(fields, values), fields.astype(np.uint32))
     return store.frozen()
 
 

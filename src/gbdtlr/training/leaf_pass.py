@@ -12,7 +12,7 @@ from gbdtlr.linear.design import Sparse
 from gbdtlr.linear.learner import Examples, Learner
 from gbdtlr.model.measuring import restored
 from gbdtlr.model.parts import Head, Objective, Scored
-from gbdtlr.model.scoring import Trees, Weights, count_unseen, descend, predict
+from gbdtlr.model.scoring import Trace, Trees, Weights, count_unseen, descend, predict
 from gbdtlr.runtime.arrays import Doubles, Ints, Positions
 from gbdtlr.runtime.executor import Executor, Task, ahead
 from gbdtlr.runtime.jit import read_only
@@ -72,9 +72,10 @@ def _find(block: Block, skipped: Ints, trees: Trees, objective: Objective) -> _F
         trees._replace(features=read_only(trees.features)),
     )
     leaves, margins = np.empty((len(chosen), len(trees.first_leaves)), np.uint32), np.empty(len(chosen))
+    room = Trace.room(trees, _CACHED_ROWS)
     for start in range(0, len(chosen), _CACHED_ROWS):
         part = slice(start, start + _CACHED_ROWS)
-        _, margins[part], leaves[part] = descend(trees, *block.inputs(chosen[part]))
+        descend(trees, *block.inputs(chosen[part]), room._replace(margins=margins[part], leaves=leaves[part]))
     label, weight = objective.targets(block.rows)
     return _Found(leaves, margins, label[chosen], weight[chosen])
 

@@ -22,7 +22,6 @@ from gbdtlr.features.plan import (
     Plan,
     make_fields,
     quantile_binning,
-    source_values,
 )  # fmt: skip
 from gbdtlr.linear.batch import Problem, solve
 from gbdtlr.linear.design import Design
@@ -30,7 +29,6 @@ from gbdtlr.linear.learner import Examples, Learner
 from gbdtlr.model.parts import Objective
 from gbdtlr.runtime.arrays import Doubles, Ints, Records, Singles
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.runtime.jit import read_only
 from gbdtlr.runtime.losses import Loss
 from gbdtlr.training.recipe import Recipe, choose_recipe
 from gbdtlr.training.roles import Ingested, screen
@@ -176,7 +174,7 @@ class _Planner:
         strength = trial.strength[trial.plan.own_fields(max(columns, default=-1) + 1)]
         most = min(int(np.sqrt(2 * _SEARCH_WORK / sample.size)), _MOST_CROSSED)
         chosen = sorted(sorted(columns, key=lambda source: -strength[source])[:most])
-        values = source_values(read_only(trial.plan.binnings), sample.keys, sample.numbers)[:, chosen]
+        values = trial.plan.source_values(sample)[:, chosen]
         targets, loss = self.objective.targets(sample), self.objective.loss
         search = CrossSearch(
             values, [columns[at] for at in chosen], self._edges, *targets, margins, loss, self._threads

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gbdtlr.runtime.errors import GbdtlrError
-from gbdtlr.runtime.jit import inline, kernel
+from gbdtlr.runtime.jit import inline, uncounted_kernel
+from gbdtlr.runtime.memory import pointer
 from gbdtlr.runtime.threads import over_ranges
 from gbdtlr.trees import table as at
 from gbdtlr.trees.table import LeafTable, compile_forest
@@ -17,11 +18,10 @@ from gbdtlr.trees.vectors import (
     count_below,
     float_words,
     narrow,
-    pointer,
     store_leaves,
 )
 
-__all__ = ["LeafTable", "compile_forest", "find_leaves", "leaves"]
+__all__ = ["LeafTable", "compile_forest", "find_leaves", "leaves", "scratch_for"]
 
 _BATCH_CELLS = 8192  # a batch's intervals stay in cache while each block passes over them
 _MIN_BATCH = 128
@@ -42,29 +42,25 @@ def leaves(table: LeafTable, x: Floats, threads: int | None = None) -> Leaves:
     def work(start: int, stop: int) -> None:
         rows: Floats = np.ascontiguousarray(x[start:stop], dtype)
         rows.flags.writeable = False  # so that read-only input does not compile a second kernel
-        find_leaves(table, rows, out[start:stop])
+        find_leaves(table, rows, out[start:stop], scratch_for(table))
 
     over_ranges(work, len(x), max(_TASK_LEAVES // (trees + features + 1), 4 * _MIN_BATCH), threads)
     return out
 
 
-@kernel
-def find_leaves(table: LeafTable, x: Floats, out: Leaves) -> None:
+def scratch_for(table: LeafTable) -> NDArray[np.int32]:
+    """Room for the intervals of a batch of rows. A walk needs two more cells a row."""
+    return np.empty(max(_BATCH_CELLS, _MIN_BATCH * (table.words[at.COLUMNS] + 2)), np.int32)
+
+
+@uncounted_kernel
+def find_leaves(table: LeafTable, x: Floats, out: Leaves, scratch: NDArray[np.int32]) -> None:
     """Fill `out[rows, trees]` with the leaves of `x[rows, features]`. Both are C-contiguous.
 
     `x` is float32 or float64, and `out` is any unsigned type that holds the leaf numbers.
     """
-    columns = table.words[at.COLUMNS] + 2  # a walk needs two more cells a row
-    batch = max(min(max(_BATCH_CELLS // columns, _MIN_BATCH), len(x)), 1)
-    _find_in_batches(table.words, x, out, np.empty(batch * columns, np.int32), batch)
-
-
-@inline
-def _find_in_batches(
-    table: NDArray[np.int32], x: Floats, out: Leaves, scratch: NDArray[np.int32], batch: int
-) -> None:
-    """Holding the arrays as arguments keeps them alive while only pointers to them are in use."""
-    words, intervals = pointer(table), pointer(scratch)
+    batch = len(scratch) // (table.words[at.COLUMNS] + 2)
+    words, intervals = pointer(table.words), pointer(scratch)
     for first in range(0, len(x), batch):
         rows = min(batch, len(x) - first)
         _search(words, pointer(x), x.shape[1], first, rows, intervals)

@@ -3,14 +3,14 @@
 They are written in LLVM's generic vectors, which it fits to whatever registers the CPU has.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, register_model
+
+from gbdtlr.runtime.memory import intrinsic
 
 FANOUT = 16  # cuts compared at once
 MASK_BITS = 1024  # masks combined at once: two cache lines measured faster than one or four
@@ -18,8 +18,6 @@ MASK_WIDTHS = (8, 16, 32, 64)
 
 _I32 = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.IntType(64), MASK_BITS // 64)
-
-intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
 
 
 class _Masks(types.Type):
@@ -42,16 +40,6 @@ def _splat(builder: Any, value: Any, lanes: int) -> Any:
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
     kind = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
-
-
-@intrinsic
-def pointer(_: Any, array: Any) -> Any:
-    """A contiguous array's items, indexed with no test for negative indices. It keeps nothing alive."""
-
-    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return context.make_array(array)(context, builder, args[0]).data
-
-    return (types.CPointer(array.dtype)(array), build) if array.layout == "C" else None
 
 
 @intrinsic

@@ -1,14 +1,18 @@
-"""Asking the CPU for a cache line ahead of its use."""
+"""Intrinsics for memory: raw pointers, and asking the CPU for a cache line ahead of its use."""
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic as _intrinsic
+
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = _intrinsic
 
 
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         data = context.make_array(array)(context, builder, args[0]).data
         address = builder.bitcast(builder.gep(data, [args[1]]), cgutils.voidptr_t)
@@ -20,4 +24,11 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, types.uint64), generate
 
 
-prefetch: Any = intrinsic(_prefetch)  # prefetch(vector, index), inside a kernel
+@intrinsic
+def pointer(_: Any, array: Any) -> Any:
+    """A contiguous array's items, indexed with no test for negative indices. It keeps nothing alive."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return (types.CPointer(array.dtype)(array), build) if array.layout == "C" else None
