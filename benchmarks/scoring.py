@@ -78,7 +78,12 @@ def main():
         compiling = [
             gbdtlr("predict", model, small, "-o", output, env=cold).seconds,
             gbdtlr(
-                "train", head(log.test, 2000, folder / "few.csv"), *flags(log.roles), "-o", output, env=cold
+                "train",
+                head(log.test, 2000, folder / "few.csv"),
+                *flags(log.roles),
+                "-o",
+                folder / "few",
+                env=cold,
             ).seconds,
         ]
         gbdtlr("predict", model, small, "-o", output)

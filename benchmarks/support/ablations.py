@@ -10,7 +10,7 @@ WITHOUT = {
     "history": {"histories": 0, "permute": False},
     "permutations": {"permute": False},
     "margin": {"start": 0.0},
-    "folds": {"forests": 1, "trees": 100, "stop_early": False, "permute": False},
+    "folds": {"forests": 1, "blind": 1, "trees": 100, "stop_early": False, "permute": False},
     "evidence": {"evidence_rounds": 0},
     "leaf-weights": {"leaf_prior": FIXED},
 }

@@ -8,15 +8,25 @@ if TYPE_CHECKING:
     from gbdtlr.api.training import train
     from gbdtlr.estimators.gbdtlr import GBDTLRClassifier, GBDTLRRegressor
     from gbdtlr.estimators.leaf_encoder import LeafEncoder
-    from gbdtlr.runtime.errors import GbdtlrError
+    from gbdtlr.runtime.errors import GbdtlrError, GbdtlrWarning
 
-__all__ = ["GBDTLRClassifier", "GBDTLRRegressor", "GbdtlrError", "LeafEncoder", "Model", "load", "train"]
+__all__ = [
+    "GBDTLRClassifier",
+    "GBDTLRRegressor",
+    "GbdtlrError",
+    "GbdtlrWarning",
+    "LeafEncoder",
+    "Model",
+    "load",
+    "train",
+]
 
 # Each name is imported on first use, so that `--help` loads nothing heavy and scoring loads no scikit-learn.
 _HOMES = {
     "GBDTLRClassifier": "estimators.gbdtlr",
     "GBDTLRRegressor": "estimators.gbdtlr",
     "GbdtlrError": "runtime.errors",
+    "GbdtlrWarning": "runtime.errors",
     "LeafEncoder": "estimators.leaf_encoder",
     "Model": "api.model",
     "load": "api.model",

@@ -38,7 +38,7 @@ def test_scoring_imports_no_trainer(small_model_path, small_log):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_during_a_write_leaves_the_old_output(small_model_path, small_log, write, tmp_path, number):
-    out, temporary = write("old", "out/scores.csv"), tmp_path / "tmp"
+    out, temporary = write("p\n0.5", "out/scores.csv"), tmp_path / "tmp"
     temporary.mkdir()
     code = f"""
         import os, signal
@@ -49,7 +49,7 @@ def test_a_signal_during_a_write_leaves_the_old_output(small_model_path, small_l
     """
     arguments = ["predict", small_model_path, "-", "-o", out]
     run = python(code, *arguments, input=small_log.read_text(), env={"TMPDIR": str(temporary)})
-    assert out.read_text() == "old" and "Traceback" not in run.stderr
+    assert out.read_text() == "p\n0.5" and "Traceback" not in run.stderr
     if number != signal.SIGKILL:
         assert run.returncode == 128 + number
         assert list(out.parent.iterdir()) == [out] and not list(temporary.iterdir())

@@ -154,3 +154,23 @@ def test_s3(cluster, s3, csv, model, tmp_path):
 
     with pytest.raises(gbdtlr.GbdtlrError, match="No file found at 's3://logs/absent"):
         open_log(uri("absent"))
+
+
+@pytest.mark.filterwarnings("ignore::gbdtlr.GbdtlrWarning")
+@pytest.mark.parametrize("form", ["copies", "counts", "trials", "group"])
+def test_rows_are_made_independent_as_on_one_machine(cluster, csv, form):
+    log, options = pyarrow.csv.read_csv(csv).to_pandas()[["click", "site_id", "C14", "device_ip"]], {}
+    if form == "copies":
+        log = log.loc[log.index.repeat(1 + 2 * log.click)]
+    elif form == "group":
+        options = {"group": "device_ip"}
+    else:
+        keys = ["site_id", "C14", *["click"] * (form == "counts")]
+        log = log.groupby(keys, as_index=False).agg(
+            y=("click", "sum" if form == "trials" else "max"), n=("click", "size")
+        )
+        log, options = log.assign(click=log.pop("y")), {"trials" if form == "trials" else "weight": "n"}
+    local, remote = (
+        gbdtlr.train(log, "click", trees=3, client=on, **options) for on in (None, cluster.address)
+    )
+    np.testing.assert_array_equal(local.predict(log), remote.predict(log))

@@ -5,7 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from sklearn.metrics import r2_score
+from sklearn.metrics import log_loss, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -28,7 +28,12 @@ def data(click_table):
     return {name: table[name] for name in ("site", "banner", "price")}, np.array(table["click"])
 
 
-@parametrize_with_checks([GBDTLRClassifier(n_estimators=20), GBDTLRRegressor(n_estimators=20)])
+@parametrize_with_checks(
+    [GBDTLRClassifier(n_estimators=20), GBDTLRRegressor(n_estimators=20)],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "A weighted row is one observation, not several."
+    },
+)
 def test_conventions(estimator, check):
     check(estimator)
 
@@ -82,3 +87,38 @@ def test_columns_by_position(data):
     X = pd.DataFrame(data[0] | {"when": pd.date_range("2024-01-01", periods=500, freq="h")})
     roles = GBDTLRClassifier(n_estimators=2, categorical=[1], time=3).fit(X, data[1]).model_.roles
     assert (roles["banner"], roles["when"]) == ("category", "time")
+
+
+@pytest.mark.parametrize("size", [100, 7])
+def test_small_batches_end_near_one_fit(click_table, size):
+    log, fresh = (
+        pd.DataFrame(click_table(rows, rows)).drop(columns="id") for rows in (14 * size + 600, 9000)
+    )
+    y, truth, estimator = log.pop("click"), fresh.pop("click"), GBDTLRClassifier()
+    for start in range(0, len(log), size):
+        estimator.partial_fit(log[start : start + size], y[start : start + size], classes=[0, 1])
+    streamed, whole = (
+        log_loss(truth, each.predict_proba(fresh)) for each in (estimator, GBDTLRClassifier().fit(log, y))
+    )
+    assert streamed < 1.015 * whole
+    assert estimator.model_._fitted.summary.rows == len(log)
+
+
+def test_a_first_batch_may_have_no_click_and_columns_may_fill_later(data):
+    X, y = pd.DataFrame(data[0]), data[1]
+    estimator = GBDTLRClassifier().partial_fit(X[:50].assign(site=np.nan), [0] * 50, classes=[0, 1])
+    assert 0 < estimator.predict_proba(X[:50].assign(site=np.nan))[:, 1].mean() < 0.05
+    estimator.partial_fit(X[:5], [0] * 5).partial_fit(X[X.columns[::-1]], y)
+    assert estimator.model_.roles["site"] == "category"
+    with pytest.raises(ValueError, match="one class"):
+        GBDTLRClassifier().partial_fit(X[:50], [0] * 50)
+
+
+def test_single_rows_teach_every_forest(data):
+    X, y = pd.DataFrame(data[0]), data[1]
+    estimator = GBDTLRClassifier(n_estimators=3).fit(X, y)
+    before = estimator.model_._fitted.head
+    for row in range(4):
+        estimator.partial_fit(X[row : row + 1], y[row : row + 1])
+    moved = estimator.model_._fitted.head.means != before.means
+    assert np.add.reduceat(moved, before.forest.leaf_offsets[before.bounds[:-1]]).all()

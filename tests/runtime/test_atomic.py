@@ -46,4 +46,4 @@ def test_bad_outputs(write, tmp_path):
     }
     for name, message in cases.items():
         with pytest.raises(GbdtlrError, match=message):
-            check_output(f"{tmp_path}/{name}", [log])
+            check_output(f"{tmp_path}/{name}", None, [log])

@@ -44,10 +44,10 @@ def history_blocks(model, labels):
     log = open_log(table)
     reading = Reading.of(log, model.schema, labelled=True, optional=["hour"])
     with LocalExecutor() as executor:
-        ordered = ingest(log.shares(), reading, 0, executor, silent)
+        ordered = ingest(log, reading, 0, executor, silent, ordinal=False, force=False).ordered
         start = Store.empty(beliefs=[(0, prior) for prior in model.plan.priors])
         history = HistoryPass(model.plan, model.objective, executor, start)
-        prepared = history.prepare(ordered, ordered.edges(ordered.sample(executor, ROWS)), model.schema)
+        prepared = history.prepare(ordered, ordered.edges(ordered.sample(ROWS)), model.schema)
         return [block.result() for block, _ in history.learn(prepared, 0, keep=True)]
 
 

@@ -68,7 +68,7 @@ def test_a_weighted_model_needs_weights_to_update(click_table):
         (lambda days: pd.concat(days[4:6]), "already learned"),
         (lambda days: days[5].assign(click=0), "click rate is 0.000%"),
         (lambda days: days[5][(days[5].click == 1) | (np.arange(len(days[5])) % 3 == 0)], "click rate"),
-        (lambda days: days[5].assign(site_category="x" + days[5].site_category), "'site_category', 100%"),
+        (lambda days: days[5].assign(site_category="x" + days[5].site_category), "'site_category'.* 100%"),
     ],
 )
 def test_a_repeated_or_broken_log_is_refused_unless_forced(days, old, make, message):
@@ -87,3 +87,77 @@ def test_honest_repeats_of_few_distinct_rows_are_accepted():
     log = pd.DataFrame({"a": rng.integers(9, size=6000), "b": rng.integers(9, size=6000)})
     log["click"] = rng.random(6000) < 0.1 + log.a / 20
     assert gbdtlr.train(log[:3000], "click").update(log[3000:])._fitted.summary.rows == 6000
+
+
+@pytest.fixture(scope="module")
+def shop(traffic):
+    """A model of ten days, and a function that makes a later day."""
+
+    def day(number):
+        times = 1_700_000_000 + 86400 * number + np.arange(4000) // 4 * 80
+        return traffic(4000, number).assign(when=times, request=[f"r{time}" for time in times])
+
+    return gbdtlr.train(pd.concat(map(day, range(10))), "click", time="when"), day
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda day: day.assign(click=day.click.sample(frac=1, random_state=0).to_numpy()), "AUC.*'click'"),
+        (lambda day: day.assign(click=1 - day.click), "click rate"),
+        (lambda day: day.assign(price=day.price * 100), "'price'.*unit"),
+        (lambda day: day.assign(position=day.position + 1), "'position'.*one higher"),
+        (lambda day: day.assign(position=day.position - 1), "'position'.*one lower"),
+        (lambda day: day.assign(site=None), "'site' is empty"),
+        (lambda day: day.assign(ad=None), "'ad'"),
+        (lambda day: day.assign(price=None), "'price' is empty"),
+    ],
+)
+def test_a_bad_day_is_judged_against_what_the_model_is_used_to(shop, spoil, message):
+    model, day = shop
+    with pytest.raises(gbdtlr.GbdtlrError, match=f"{message}.*force=True"):
+        model.update(spoil(day(10)))
+
+
+def test_flipped_labels_are_refused_where_the_rate_hides_them(traffic):
+    model, day = gbdtlr.train(traffic(10_000, base=0), "click"), traffic(3000, 1, base=0)
+    with pytest.raises(gbdtlr.GbdtlrError, match="'click'"):
+        model.update(day.assign(click=1 - day.click))
+
+
+def test_clean_days_with_new_request_ids_are_accepted_and_refresh_the_figures(shop):
+    model, day = shop
+    for number in range(10, 16):
+        expected, model = model.evaluate(day(number))["ne"], model.update(day(number))
+        assert model.validation["ne"] == pytest.approx(expected, abs=0.01)
+        assert model.validation["rows"] == 4000
+
+
+def test_a_new_column_is_named(shop):
+    with pytest.warns(gbdtlr.GbdtlrWarning, match="new columns.*'colour'"):
+        shop[0].update(shop[1](10).assign(colour="red"))
+
+
+def test_a_rate_may_swing_as_far_as_it_did_in_training(traffic):
+    def day(number, base):
+        return traffic(2000, number, base=base).assign(when=1_700_000_000 + 86400 * number)
+
+    steady, stormy = (
+        gbdtlr.train(
+            pd.concat(day(at, -2 + 2 * swings * (at % 4 == 1)) for at in range(12)), "click", time="when"
+        )
+        for swings in (False, True)
+    )
+    assert stormy.update(day(12, -0.9)).validation
+    with pytest.raises(gbdtlr.GbdtlrError, match="click rate"):
+        steady.update(day(12, -0.9))
+
+
+@pytest.mark.filterwarnings("ignore::gbdtlr.GbdtlrWarning")
+def test_a_days_counts_are_not_taken_for_the_day_befores(traffic):
+    days = [traffic(20_000, at, narrow=True).drop(columns="user") for at in range(2)]
+    first, second = (day.groupby(list(day.columns), as_index=False).size() for day in days)
+    model = gbdtlr.train(first, "click", weight="size").update(second)
+    assert model.validation["rows"] == 20_000
+    with pytest.raises(gbdtlr.GbdtlrError, match="already learned"):
+        model.update(first)

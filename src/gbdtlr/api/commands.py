@@ -13,8 +13,9 @@ from gbdtlr.logs.log import Log, open_log
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.model import file, measuring
 from gbdtlr.model.fitted import Fitted
-from gbdtlr.model.output import Written, write_parts, write_predictions
-from gbdtlr.runtime.atomic import check_output, replacing
+from gbdtlr.model.output import Written, scores_kind, write_parts, write_predictions
+from gbdtlr.report import REPORT
+from gbdtlr.runtime.atomic import Kind, check_output, replacing
 from gbdtlr.runtime.executor import Executor
 from gbdtlr.training.job import Progress, silent
 
@@ -49,15 +50,15 @@ class Opened:
             fitted, open_log(data, read, known=fitted.schema.header, optional=[fitted.schema.label]), path
         )
 
-    def _check_output(self, path: Path | None) -> None:
+    def _check_output(self, path: Path | None, kind: Kind) -> None:
         if path:
-            check_output(path, [*self.log.paths, *filter(None, [self.model_path])])
+            check_output(path, kind, [*self.log.paths, *filter(None, [self.model_path])])
 
     def predict(
         self, output: Path | None, row_id: str | None, threads: int | None, client: object, *, parts: bool
     ) -> Written:
         """Write the predictions to a file, to a folder of `parts`, or else to standard output."""
-        self._check_output(None if parts else output)
+        self._check_output(None if parts else output, scores_kind(self.model))
         with executor_for(threads, client) as executor:
             if output and parts:
                 return write_parts(self.model, self.log, executor, os.fspath(output), row_id)
@@ -89,7 +90,7 @@ class Opened:
 
     def measure(self, report: Path | None, threads: int | None, client: object, **asked: Any) -> Measurement:
         """`evaluate`, with a report written to a file if one is named."""
-        self._check_output(report)
+        self._check_output(report, REPORT)
         asked.setdefault("detailed", bool(report))
         with executor_for(threads, client) as executor:
             measured = self.evaluate(executor, **asked)
@@ -101,7 +102,7 @@ class Opened:
     ) -> "Updated":
         from gbdtlr.training.update import update
 
-        self._check_output(output)
+        self._check_output(output, file.MODEL)
         with executor_for(threads) as executor:
             updated = update(self.model, self.log, executor, force=force, progress=progress)
         if output:

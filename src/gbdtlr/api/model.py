@@ -8,7 +8,7 @@ from gbdtlr.logs.options import ReadOptions
 from gbdtlr.model import file, measuring
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.runtime.arrays import Doubles
-from gbdtlr.runtime.errors import GbdtlrError
+from gbdtlr.runtime.errors import GbdtlrError, warn
 
 if TYPE_CHECKING:
     from gbdtlr.report.explanation import Explanation, RowExplanation
@@ -111,7 +111,9 @@ class Model:
         self, data: object, *, force: bool = False, threads: int | None = None, **read: Any
     ) -> "Model":
         """A new model that has also learned from these rows. The trees stay as they are."""
-        return Model(self._open(data, read).update(None, force, threads).model)
+        updated = self._open(data, read).update(None, force, threads)
+        warn(updated.notes)
+        return Model(updated.model)
 
     def save(self, path: Path) -> None:
         """Write the model to one file. A failure leaves any earlier file whole."""
@@ -124,7 +126,7 @@ class Model:
 
     @property
     def validation(self) -> dict[str, Any] | None:
-        """The figures that training measured on rows held back, or None if the log was too small."""
+        """The figures on the rows that training held back, or on the latest update; None if those were too few."""
         found = self._fitted.summary.validation
         return found.as_dict() if found else None
 

@@ -13,9 +13,10 @@ from gbdtlr.logs.log import Log
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.model import file
 from gbdtlr.model.fitted import Fitted
+from gbdtlr.report import REPORT
 from gbdtlr.report.findings import Findings, not_held, of_held_out
 from gbdtlr.runtime.atomic import check_output
-from gbdtlr.runtime.errors import GbdtlrError, suggestion
+from gbdtlr.runtime.errors import GbdtlrError, suggestion, warn
 from gbdtlr.runtime.options import split_off
 from gbdtlr.training import pipeline
 from gbdtlr.training.job import Job, Progress, silent
@@ -53,7 +54,9 @@ def train(
         raise TypeError(f"train() has no option {name!r}.{suggestion(name, _SIGNATURE.parameters)}")
     if by and not report:
         raise GbdtlrError("by= segments a report: pass report= too, or use Model.evaluate.")
-    return Model(run(data, chosen, read, report=report, by=names(by), threads=threads, client=client).model)
+    model = run(data, chosen, read, report=report, by=names(by), threads=threads, client=client).model
+    warn(model.summary.notes)
+    return Model(model)
 
 
 def _list_options() -> inspect.Signature:
@@ -88,9 +91,10 @@ def run(
     log = open_training_log(data, options, read)
     test_log = open_training_log(test, options, read) if test else None
     taken: list[Path] = [*log.paths, *(test_log.paths if test_log else ())]
-    for path in filter(None, (output, report)):
-        check_output(path, taken)
-        taken.append(path)
+    for path, kind in ((output, file.MODEL), (report, REPORT)):
+        if path:
+            check_output(path, kind, taken)
+            taken.append(path)
     segments = _check_measuring(log, options, test_log, by)
     tested = found = None
     with executor_for(threads, client) as executor:

@@ -8,6 +8,7 @@ from typer import Option
 from gbdtlr.cli import options as shared
 from gbdtlr.cli.train import train
 from gbdtlr.logs.options import ReadOptions
+from gbdtlr.runtime.atomic import check_output, starts_like
 from gbdtlr.training.options import Options
 
 
@@ -21,11 +22,13 @@ def demo(
 ) -> None:
     """Train on a synthetic click log, and test on its next day."""
     from gbdtlr.cli.terminal import note
-    from gbdtlr.logs.synthetic import write_synthetic
+    from gbdtlr.logs.synthetic import COLUMNS, write_synthetic
 
     folder.mkdir(parents=True, exist_ok=True)
     names = ("days.csv", "next-day.csv", "demo.gbdtlr", "report.html")
     days, next_day, model, report = (str(folder / name) for name in names)
+    for path in (days, next_day):
+        check_output(path, starts_like("a log of the demo's", ",".join(COLUMNS).encode() + b"\n"))
     (note if as_json else print)(
         f"Generating a synthetic log of {rows:,} rows, shaped like Avazu's. Its clicks are not real."
     )

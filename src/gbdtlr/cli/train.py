@@ -62,7 +62,7 @@ def train(
     if any(figures.values()):
         terminal.show_legend()
     else:
-        print("The log is too small to hold rows back, so there are no figures. Use --test.")
+        print("There are no figures: the model cannot be measured on this log. Use --test.")
     terminal.show_segments(done.findings)
     print(f"\nSaved {printable(' and '.join(filter(None, (output, report))))}.")
 

@@ -44,7 +44,7 @@ def read_clicks(batch: Batch, schema: Schema) -> Doubles:
         classes = {"1", "-1" if other["-1"] > other["0"] else "0"}
         remedy = (
             "Labels are 0/1, -1/1, yes/no or true/false. For another pair, name the click with `--positive`;"
-            " for amounts, pass `--task regression`."
+            " for counts of clicks, pass `--trials`; for amounts, pass `--task regression`."
         )
     else:
         # The first rows of a log that is sorted by label may not have shown the other class.

@@ -17,6 +17,7 @@ from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.errors import quoted
 
 _LARGEST = 1e30  # squares and sums of labels and weights stay finite
+_MOST_TRIALS = 1e12
 _NOT_A_NUMBER = (
     "It is a column of numbers, which are written plainly, as in -1234.5, or left empty."
     " Mend the value, or train with `--categorical` naming the column."
@@ -65,10 +66,13 @@ class Reading:
         if schema.time in self.names:
             time = Codec(schema.time, number=True, time_format=schema.time_format)
             rows = rows._replace(time=self._cells(batch, time).numbers)
-        if self.labelled:
+        if self.labelled and schema.trials in self.names:
+            clicks, trials = self._counts(batch, schema.trials)
+            rows = rows._replace(label=clicks / trials.clip(1), weight=trials, trials=trials.clip(1))
+        elif self.labelled:
             rows = rows._replace(label=self._labels(batch))
         if self.labelled and schema.weight in self.names:
-            rows = rows._replace(weight=self._weights(batch, schema.weight))
+            rows = rows._replace(weight=rows.weight * self._weights(batch, schema.weight))
         return rows
 
     def _cells(self, batch: Batch, codec: Codec) -> Cells:
@@ -92,6 +96,17 @@ class Reading:
         labels = self._amounts(batch, self.schema.label)
         batch.refuse(self.schema.label, ~(np.abs(labels) < _LARGEST), "A label must be a finite number.")
         return labels
+
+    def _counts(self, batch: Batch, name: str) -> tuple[Doubles, Doubles]:
+        """Each row's clicks and trials."""
+        clicks, trials = (self._amounts(batch, column) for column in (self.schema.label, name))
+        for column, counts in ((self.schema.label, clicks), (name, trials)):
+            whole = (counts >= 0) & (counts <= _MOST_TRIALS) & (counts == np.rint(counts))
+            batch.refuse(
+                column, ~whole, "With `--trials`, clicks and trials are whole numbers from 0 to 1e12."
+            )
+        batch.refuse(self.schema.label, clicks > trials, f"That is more than the row's {quoted(name)}.")
+        return clicks, trials
 
     def _weights(self, batch: Batch, name: str) -> Doubles:
         weights = self._amounts(batch, name)

@@ -1,23 +1,26 @@
 """Rows of a log as arrays: a key for each category and a float for each number."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.schema import Schema
-from gbdtlr.runtime.arrays import Doubles, Keys, Singles
+from gbdtlr.runtime.arrays import Doubles, Keys, Positions, Singles
 from gbdtlr.runtime.bags import Bags
+from gbdtlr.runtime.hashing import GOLDEN, mix
+from gbdtlr.runtime.jit import kernel
 
 
 class Rows(NamedTuple):
-    """What was not read is zero, or one for a weight."""
+    """What was not read is zero, or one for weights and trials."""
 
     keys: Keys  # [rows, categories]
     numbers: Singles  # [rows, numbers]
     label: Doubles
     weight: Doubles
+    trials: Doubles  # the independent observations that a row stands for. Its label is their mean, its weight their sum
     time: Doubles  # seconds
     bags: Bags  # of keys
 
@@ -25,7 +28,15 @@ class Rows(NamedTuple):
     def of(cls, keys: Keys, numbers: Singles) -> "Rows":
         """Rows that have nothing else."""
         size = len(keys)
-        return cls(keys, numbers, np.zeros(size), np.ones(size), np.zeros(size), Bags.none(size))
+        return cls(
+            keys, numbers, np.zeros(size), np.ones(size), np.ones(size), np.zeros(size), Bags.none(size)
+        )
+
+    @classmethod
+    def blank(cls, schema: Schema, size: int = 1) -> "Rows":
+        return cls.of(
+            np.zeros((size, len(schema.categories)), np.uint64), np.zeros((size, len(schema.numbers)), "f4")
+        )
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -54,3 +65,28 @@ class Rows(NamedTuple):
 
         keys = kept(self.keys, read.categories, used.categories)
         return self._replace(keys=keys, numbers=kept(self.numbers, read.numbers, used.numbers))
+
+    def columns(self, schema: Schema) -> Iterator[tuple[Codec, Keys | None, Singles | None]]:
+        """Each column, with its keys if it is a category and its numbers if it is a number."""
+        keys, numbers = iter(self.keys.T), iter(self.numbers.T)
+        for codec in schema.columns:
+            yield codec, next(keys) if codec.category else None, next(numbers) if codec.number else None
+
+    def hashes(self) -> tuple[Keys, Keys]:
+        """Of each row's inputs and time; and of those and its label. Saved models hold the second."""
+        return _hashes(
+            self.keys, self.numbers.view(np.uint32), self.label.view(np.uint64), self.time.view(np.uint64)
+        )
+
+
+@kernel
+def _hashes(keys: Keys, numbers: Positions, label: Keys, time: Keys) -> tuple[Keys, Keys]:
+    cells, whole = np.empty(len(keys), np.uint64), np.empty(len(keys), np.uint64)
+    for row in range(len(keys)):
+        inputs = np.uint64(0)
+        for column in range(keys.shape[1]):
+            inputs += mix(keys[row, column] + np.uint64(column) * GOLDEN)
+        for column in range(numbers.shape[1]):
+            inputs += mix(numbers[row, column] - np.uint64(column + 1) * GOLDEN)
+        cells[row], whole[row] = mix(inputs + mix(time[row])), mix(inputs + mix(mix(label[row]) ^ time[row]))
+    return cells, whole

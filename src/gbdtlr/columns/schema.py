@@ -20,7 +20,16 @@ class Schema(msgspec.Struct, frozen=True):
     time_format: str = ""
     id: str | None = None
     weight: str | None = None
+    counted: bool = False  # whether the weights count rows
+    trials: str | None = None  # with it, the label counts clicks
+    group: str | None = None  # it may be an input too
+    independent: bool = False  # the user has said that no rows are copies, counts or groups
     decimal: Mark | None = None  # of amounts and weights
+
+    @property
+    def aggregated(self) -> bool:
+        """Whether a row may stand for several."""
+        return self.counted or bool(self.trials)
 
     @property
     def numbers(self) -> list[Codec]:

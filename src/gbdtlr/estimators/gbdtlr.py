@@ -13,18 +13,18 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gbdtlr.api.model import Model
 from gbdtlr.api.training import train
+from gbdtlr.estimators.stream import LABEL, WEIGHT, Stream
 from gbdtlr.logs.frames import as_table
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.logs.request import Names, Request
 from gbdtlr.runtime.arrays import Doubles
-
-_LABEL, _WEIGHT = "gbdtlr label", "gbdtlr weight"
-_TINY = 60  # rows
+from gbdtlr.runtime.errors import GbdtlrError
 
 
 class _GBDTLR(BaseEstimator):
     _task: ClassVar[str]
     model_: Model
+    _stream: Stream | None = None
 
     def __init__(
         self,
@@ -41,6 +41,8 @@ class _GBDTLR(BaseEstimator):
         lightgbm: Mapping[str, Any] | None = None,
         categorical: Sequence[str | int] | None = None,
         time: str | int | None = None,
+        group: str | int | None = None,
+        independent: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -56,6 +58,8 @@ class _GBDTLR(BaseEstimator):
         self.lightgbm = lightgbm
         self.categorical = categorical
         self.time = time
+        self.group = group
+        self.independent = independent
         self.random_state = random_state
         self.n_jobs = n_jobs
 
@@ -71,34 +75,48 @@ class _GBDTLR(BaseEstimator):
     def _threads(self) -> int | None:
         return self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
 
-    def _learn(self, table: pa.Table, label: Any, sample_weight: Any, *, anew: bool) -> Self:
-        names = table.column_names
-        weight = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
-        weight = weight if weight.ndim else np.full(len(label), weight)
-        check_consistent_length(range(len(table)), label, weight)
-        if weight.ndim > 1:
-            raise ValueError("sample_weight must hold one number for each row.")
-        table = table.append_column(_LABEL, pa.array(label, pa.float64()))
-        if len(table) < _TINY:
-            table, weight = _canonical(table, weight)
-        table = table.append_column(_WEIGHT, pa.array(weight))
-        if not anew:
-            self.model_ = self.model_.update(table, force=True, threads=self._threads)
-            return self
+    def _fit(self, table: pa.Table) -> Self:
+        self.model_, self._stream = self._train(table), None
+        return self
+
+    def _partial_fit(self, table: pa.Table) -> Self:
+        """While the rows so far are few, they are kept, and the model is trained afresh whenever they double."""
+        stream = self._stream.then(table) if self._stream else None
+        if not self.__sklearn_is_fitted__():
+            stream = Stream((table,))
+        if not stream or not stream.due:
+            try:
+                self.model_, self._stream = (
+                    self.model_.update(table, force=True, threads=self._threads),
+                    stream,
+                )
+                return self
+            except GbdtlrError:
+                if not stream:  # else the first rows may have misled it about a column's type
+                    raise
+        self.model_ = self._train(stream.table(clicks=self._task == "classification"))
+        self._stream = stream.trained()
+        return self
+
+    def _train(self, table: pa.Table) -> Model:
+        names = table.column_names[:-2]
 
         def name(column: str | int) -> str:
             return column if isinstance(column, str) else names[column]
 
         state = self.random_state
         seed = int(state) if isinstance(state, numbers.Integral) else check_random_state(state).randint(2**30)
-        self.model_ = train(
+        return train(
             table,
-            _LABEL,
-            weight=_WEIGHT,
+            LABEL,
+            weight=WEIGHT,
             task=self._task,
             keep=Names(names, "X").offered,  # a caller's features are never dropped or refused
             categorical=list(map(name, () if self.categorical is None else self.categorical)),
             time=None if self.time is None else name(self.time),
+            group=None if self.group is None else name(self.group),
+            independent=self.independent,
+            force=True,
             preset=self.preset,
             trees=self.n_estimators,
             leaves=self.num_leaves,
@@ -112,7 +130,6 @@ class _GBDTLR(BaseEstimator):
             seed=seed % 2**30,
             threads=self._threads,
         )
-        return self
 
     def _table(self, X: Any, *, reset: bool) -> pa.Table:
         """X as a table. Named columns are matched by name, and others by position."""
@@ -143,7 +160,7 @@ class _GBDTLR(BaseEstimator):
 class GBDTLRClassifier(ClassifierMixin, _GBDTLR):
     """Binary classification of raw columns: numbers, text and ids, with missing values.
 
-    A parameter left as None is chosen from the data. `categorical` and `time` take names or positions,
+    A parameter left as None is chosen from the data. `categorical`, `time` and `group` take names or positions,
     `lightgbm` takes further LightGBM parameters, and `n_jobs=None` uses every core. After fitting,
     `model_` is a `gbdtlr.Model`, which can be saved and served.
     """
@@ -156,13 +173,15 @@ class GBDTLRClassifier(ClassifierMixin, _GBDTLR):
         return tags
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        return self._fit(X, y, None, sample_weight, anew=True)
+        return self._fit(self._rows(X, y, None, sample_weight, anew=True))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """The first call fits. Later ones keep the trees, and update the history and the weights."""
-        return self._fit(X, y, classes, sample_weight, anew=not self.__sklearn_is_fitted__())
+        """Learn one more batch. The first needs `classes` if it has only one of them."""
+        return self._partial_fit(
+            self._rows(X, y, classes, sample_weight, anew=not self.__sklearn_is_fitted__())
+        )
 
-    def _fit(self, X: Any, y: Any, classes: Any, sample_weight: Any, *, anew: bool) -> Self:
+    def _rows(self, X: Any, y: Any, classes: Any, sample_weight: Any, *, anew: bool) -> pa.Table:
         table, y = self._table(X, reset=anew), _target(y, None)
         check_classification_targets(y)
         if (kind := type_of_target(y if classes is None else classes)) != "binary":
@@ -171,7 +190,9 @@ class GBDTLRClassifier(ClassifierMixin, _GBDTLR):
             self.classes_ = np.unique(y if classes is None else classes)
         if not np.isin(y, self.classes_).all():
             raise ValueError(f"y holds a class other than {self.classes_.tolist()}.")
-        return self._learn(table, (y == self.classes_[-1]).astype(float), sample_weight, anew=anew)
+        if len(self.classes_) < 2:
+            raise ValueError("y has one class. Training needs both; `partial_fit` takes them as `classes`.")
+        return _labelled(table, (y == self.classes_[-1]).astype(float), sample_weight)
 
     def predict_proba(self, X: Any) -> Doubles:
         positive = self._predict(X)
@@ -193,15 +214,24 @@ class GBDTLRRegressor(RegressorMixin, _GBDTLR):
     _task = "regression"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        return self._learn(self._table(X, reset=True), _target(y, np.float64), sample_weight, anew=True)
+        return self._fit(_labelled(self._table(X, reset=True), _target(y, np.float64), sample_weight))
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """The first call fits. Later ones keep the trees, and update the history and the weights."""
-        anew = not self.__sklearn_is_fitted__()
-        return self._learn(self._table(X, reset=anew), _target(y, np.float64), sample_weight, anew=anew)
+        """Learn one more batch."""
+        table = self._table(X, reset=not self.__sklearn_is_fitted__())
+        return self._partial_fit(_labelled(table, _target(y, np.float64), sample_weight))
 
     def predict(self, X: Any) -> Doubles:
         return self._predict(X)
+
+
+def _labelled(table: pa.Table, label: Any, sample_weight: Any) -> pa.Table:
+    weight = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
+    weight = weight if weight.ndim else np.full(len(label), weight)
+    check_consistent_length(range(len(table)), label, weight)
+    if weight.ndim > 1:
+        raise ValueError("sample_weight must hold one number for each row.")
+    return table.append_column(LABEL, pa.array(label, pa.float64())).append_column(WEIGHT, pa.array(weight))
 
 
 def _target(y: Any, dtype: Any) -> Any:
@@ -213,11 +243,3 @@ def _target(y: Any, dtype: Any) -> Any:
 def _unmixed(X: Any) -> Any:
     """Nested lists as objects, since NumPy would round long ids that stand beside floats."""
     return np.array(X, object) if isinstance(X, list | tuple) else X
-
-
-def _canonical(table: pa.Table, weight: Doubles) -> tuple[pa.Table, Any]:
-    """Rows sorted, with copies merged. On a handful of rows, the luck of their order would show in the model."""
-    rows = np.flatnonzero(weight)
-    texts = [repr(row) for row in table.take(rows).to_pylist()]
-    _, first, copy = np.unique(texts, return_index=True, return_inverse=True)
-    return table.take(rows[first]), np.bincount(copy, weight[rows])

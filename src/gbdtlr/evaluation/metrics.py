@@ -15,6 +15,7 @@ MODELS = ("GBDT+LR", "LR alone", "trees alone", "average")
 _EXACT_SCORES = 1 << 18
 _LOGIT_STEP = 2.0**-12  # past that many distinct scores, log odds are rounded to this
 _Z = 1.96
+_LEAST_EVENTS = 5
 
 
 class Figures(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -68,6 +69,11 @@ class Evaluation(msgspec.Struct, frozen=True):
     @property
     def figures(self) -> Figures:
         return self.models[MODELS[0]]
+
+    @property
+    def skill(self) -> float | None:
+        """From 0 for chance to 1 for a perfect model: twice the AUC less one, or R2."""
+        return self.figures.r2 if self.figures.auc is None else 2 * self.figures.auc - 1
 
     def as_dict(self) -> dict[str, Any]:
         """Plain data, with GBDT+LR's own figures at the top level."""
@@ -146,11 +152,11 @@ class Yardstick:
 
     def losses(self, label: Doubles, predicted: Doubles) -> Doubles:
         """Each row's log loss, or squared error."""
-        return (
-            -np.log(np.where(label > 0, predicted, 1 - predicted))
-            if self.clicks
-            else np.square(label - predicted)
-        )
+        if not self.clicks:
+            return np.square(label - predicted)
+        losses, mixed = -np.log(np.where(label > 0, predicted, 1 - predicted)), (label > 0) & (label < 1)
+        losses[mixed] = label[mixed] * losses[mixed] - (1 - label[mixed]) * np.log1p(-predicted[mixed])
+        return losses
 
 
 @dataclass(frozen=True)
@@ -164,18 +170,38 @@ class Tally:
     rankings: Sequence[Ranking]  # [models], for clicks
 
     @classmethod
-    def of(cls, yardstick: Yardstick, label: Doubles, weight: Doubles, predictions: Doubles) -> "Tally":
-        """`predictions` is [rows, 3]: every model but the average."""
+    def of(
+        cls,
+        yardstick: Yardstick,
+        label: Doubles,
+        weight: Doubles,
+        predictions: Doubles,
+        trials: Doubles | None = None,
+    ) -> "Tally":
+        """`predictions` is [rows, 3]: every model but the average. A row may be the mean of several `trials`."""
+        trials = np.ones(len(label)) if trials is None else trials
+        rows = round(trials.sum())
+        if yardstick.clicks and len(
+            mixed := np.flatnonzero(label % 1)
+        ):  # each becomes its clicks and the rest
+            shares = np.append(np.where(label % 1, label, 1), 1 - label[mixed])
+            chosen, label = np.append(np.arange(len(label)), mixed), np.append(np.ceil(label), 0 * mixed)
+            weight, trials, predictions = (
+                shares * weight[chosen],
+                shares * trials[chosen],
+                predictions[chosen],
+            )
         columns = [*predictions.T, np.full(len(label), yardstick.average)]
-        clicks, sums = weight * label, []
-        losses = [weight * yardstick.losses(label, predicted) for predicted in columns]
+        clicks, sums, unit = weight * label, [], weight / trials
+        losses = [yardstick.losses(label, predicted) for predicted in columns]
         for predicted, loss in zip(columns, losses, strict=True):
-            parts = (loss, weight * loss, loss * loss, weight * predicted, weight * np.abs(label - predicted))
-            sums.append([part.sum() for part in (*parts, loss * losses[0])])
+            crossed = unit * loss
+            parts = (loss, crossed, crossed * loss, predicted, np.abs(label - predicted), crossed * losses[0])
+            sums.append([np.einsum("i,i", weight, part) for part in parts])
         cells = np.bincount(2 * (label > 0) + (columns[0] >= yardstick.threshold), weight, 4)
-        totals = np.array([weight.sum(), np.square(weight).sum(), clicks.sum(), *cells])
+        totals = np.array([weight.sum(), (weight * unit).sum(), clicks.sum(), *cells])
         rankings = [Ranking.of(scores, clicks, weight - clicks) for scores in columns if yardstick.clicks]
-        return cls(yardstick, len(label), totals, np.array(sums), rankings)
+        return cls(yardstick, rows, totals, np.array(sums), rankings)
 
     def __add__(self, other: "Tally") -> "Tally":
         pairs = zip(self.rankings, other.rankings, strict=True)
@@ -192,6 +218,12 @@ class Tally:
         """The mean label, GBDT+LR's mean prediction, and the number of equal rows that the weights are worth."""
         weight, squares, labels = self.totals[:3].tolist()
         return labels / weight, float(self.sums[0, 3]) / weight, weight * weight / squares
+
+    @property
+    def measurable(self) -> bool:
+        """Whether the rows hold enough of each class for figures and intervals to mean anything."""
+        rate, _, rows = self.means()
+        return rows * (min(rate, 1 - rate) if self.yardstick.clicks else 1) > _LEAST_EVENTS - 0.5
 
     def evaluation(self, method: str) -> Evaluation:
         if not self.totals[0]:

@@ -119,7 +119,7 @@ def _codes(fields: Positions, admitted: Ints) -> Ints:
 
 
 @kernel
-def count_keys(x: Sparse, label: Doubles, weight: Doubles, keys: int) -> Doubles:
+def count_keys(x: Sparse, label: Doubles, weight: Doubles, trials: Doubles, keys: int) -> Doubles:
     """[keys, 4]: what some rows add to the counts."""
     counts = np.zeros((keys, 4))
     indices, bags = x
@@ -131,5 +131,5 @@ def count_keys(x: Sparse, label: Doubles, weight: Doubles, keys: int) -> Doubles
             )
             counts[key, WEIGHT] += weight[row]
             counts[key, LABELS] += weight[row] * label[row]
-            counts[key, ROWS] += 1
+            counts[key, ROWS] += trials[row]
     return counts

@@ -15,6 +15,7 @@ class Origin(NamedTuple):
 
     rows: int
     where: Callable[[int], str]  # names a row's place, for errors
+    file: str = ""  # its name, in a log of several files
     decimal: str | None = None  # the decimal mark, if the format fixes it
     semicolons: bool = False  # the separator of locales that write decimal commas
     first_rows: Mapping[str, Sequence[str]] = {}  # a text file's first cells, by folded column name

@@ -79,7 +79,13 @@ class Delimited:
         for position in dialect.unused:
             _check_empty(by_position[position], position, where)
         semicolons = dialect.syntax.separator == ";"
-        origin = Origin(table.num_rows, where, semicolons=semicolons, first_rows=dialect.first_rows)
+        origin = Origin(
+            table.num_rows,
+            where,
+            self.file.name * self.request.several,
+            semicolons=semicolons,
+            first_rows=dialect.first_rows,
+        )
         return Batch.of([by_position[position] for position in positions], columns, origin)
 
     def _parse(self, lines: Lines, positions: list[int]) -> pa.RecordBatch:

@@ -65,7 +65,12 @@ class JsonLines:
         def where(row: int) -> str:
             return lines.where(next(itertools.islice(_LINE.finditer(lines.data), row, None)).start())
 
-        origin = Origin(count, where, decimal="." if _FRACTION.search(lines.data) else None)
+        origin = Origin(
+            count,
+            where,
+            self.file.name * self.request.several,
+            decimal="." if _FRACTION.search(lines.data) else None,
+        )
         return Batch.of([from_texts(cells[position]) for position in positions], columns, origin)
 
 

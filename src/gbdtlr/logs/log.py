@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -44,6 +45,13 @@ class Log:
     @property
     def options(self) -> ReadOptions:
         return self._request.options
+
+    @property
+    def repeated(self) -> str | None:
+        """The name of a file that is listed twice."""
+        files = () if isinstance(self._source, Frame) else self._source
+        counts = Counter(file.path for file in files)
+        return next((file.name for file in files if counts[file.path] > 1), None)
 
     def find(self, name: str) -> str | None:
         """The column of that name: exact, else whatever its case and surrounding spaces."""
@@ -112,6 +120,7 @@ def open_log(
         frame = Frame.open(source, request)
         return Log(frame.names, frame, request)
     files = tuple(file for path in paths for file in find_files(os.fspath(path)))
+    request = replace(request, several=len(files) > 1 or files[0].name.lower().endswith(".zip"))
     first = next((whole for file in files for whole in _open(file, request)), None)
     if first is None:
         raise GbdtlrError(

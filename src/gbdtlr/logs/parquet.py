@@ -60,5 +60,9 @@ class Parquet:
                 row += table.num_rows
 
     def _read(self, table: pa.RecordBatch, first: int, columns: Sequence[str]) -> Batch:
-        origin = Origin(table.num_rows, lambda row: f"{self.file.name}, row {first + row + 1}")
+        origin = Origin(
+            table.num_rows,
+            lambda row: f"{self.file.name}, row {first + row + 1}",
+            self.file.name * self.request.several,
+        )
         return Batch.of(table.select(self.names.positions(columns)).columns, columns, origin)

@@ -21,6 +21,7 @@ class Request:
     optional: tuple[str, ...] = ()
     chunk_bytes: int = 16 << 20
     chunk_rows: int = 100_000
+    several: bool = False  # whether the log may have more than one file
     width: int | None = None  # of the log's first file, if that has no header
 
     @property

@@ -71,6 +71,7 @@ def _check_summary(model: Fitted) -> None:
     _require(len(model.sketch.hashes) == len(model.sketch.counts), "sketch")
     _require(len(summary.unseen) in (0, len(model.schema.categories)), "summary")
     _require(summary.validation is None or tuple(summary.validation.models) == MODELS, "summary")
+    _require(np.isfinite([summary.profile.skill or 0, *summary.profile.drifts.values()]).all(), "summary")
     _require(len(summary.gains) == len(model.plan.crosses), "summary")
 
 

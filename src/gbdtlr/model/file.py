@@ -14,7 +14,7 @@ from gbdtlr.model import format1, format2
 from gbdtlr.model.checks import check
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.format2 import ALIGN
-from gbdtlr.runtime.atomic import replacing
+from gbdtlr.runtime.atomic import replacing, starts_like
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
 _READERS = {1: format1.read, 2: format2.read}
@@ -22,6 +22,7 @@ VERSION = max(_READERS)
 MAX_BYTES = 2 << 30
 _MAX_HEADER_BYTES = 64 << 20
 _MAGIC = b"\x89GBDTLR\n"
+MODEL = starts_like("a model", _MAGIC)
 # magic, version, header bytes, file bytes, SHA-256 of all that follows
 _PREFIX = struct.Struct("<8sIIQ32s8x")
 # What NumPy and msgspec raise on meeting a header that does not fit its arrays.
@@ -44,7 +45,7 @@ def save(model: Fitted, path: str | os.PathLike[str]) -> None:
     digest = hashlib.sha256(header)
     for piece in pieces:
         digest.update(piece)
-    with replacing(path) as stream:
+    with replacing(path, MODEL) as stream:
         stream.writelines(
             [_PREFIX.pack(_MAGIC, VERSION, len(header), size, digest.digest()), header, *pieces]
         )

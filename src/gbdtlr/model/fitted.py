@@ -13,8 +13,9 @@ from gbdtlr.features.plan import Plan
 from gbdtlr.features.store import Store
 from gbdtlr.linear.design import Sparse
 from gbdtlr.model.dicts import DictScorer
-from gbdtlr.model.parts import Head, Objective, Scored, Sketch, Summary
+from gbdtlr.model.parts import Head, Objective, Scored, Summary
 from gbdtlr.model.scoring import Scorer, Trace, Workspace, score
+from gbdtlr.model.sketch import Sketch
 from gbdtlr.runtime.threads import over_ranges
 
 _TASK_ROWS = 4096
@@ -53,9 +54,12 @@ class Fitted:
     def roles(self) -> dict[str, str]:
         """What each column of the training log was taken for, and each derived one."""
         schema = self.schema
-        special = {schema.label: "label", schema.time: "time", schema.id: "row id", schema.weight: "weight"}
+        special = {schema.label: "label", schema.time: "time", schema.id: "row id", schema.trials: "trials"}
+        special |= {schema.weight: "count" if schema.counted else "weight", schema.group: "group"}
         roles = {name: role for name, role in special.items() if name}
-        roles |= {column.name: column.role for column in schema.columns}
+        roles |= {
+            codec.name: "group and " * (codec.name == schema.group) + codec.role for codec in schema.columns
+        }
         return roles | {name: f"dropped: {why}" for name, why in self.summary.dropped.items()}
 
     def field_columns(self, field: int) -> list[str]:

@@ -11,7 +11,8 @@ from gbdtlr.features.index import SLOT
 from gbdtlr.features.plan import BINNING, FEATURE, FIELD, Plan
 from gbdtlr.features.store import Store
 from gbdtlr.model.fitted import Fitted
-from gbdtlr.model.parts import Head, Objective, Sketch, Summary
+from gbdtlr.model.parts import Head, Objective, Summary
+from gbdtlr.model.sketch import Sketch
 from gbdtlr.trees.forest import DTYPES, Forest
 
 ALIGN = 64  # bytes: a cache line, so that arrays can be mapped and used in place

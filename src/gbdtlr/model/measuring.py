@@ -17,13 +17,12 @@ from gbdtlr.logs.chunks import Batch, Chunk
 from gbdtlr.logs.log import Log
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.parts import Scored
+from gbdtlr.model.sketch import Sketch
 from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.runtime.executor import Executor, results
 
 T = TypeVar("T")
-
-SEPARATE = "rows of a separate log"
 
 
 @dataclass(frozen=True)
@@ -72,10 +71,14 @@ def evaluate(
     model: Fitted, log: Log, executor: Executor, threshold: float | None = None, negatives_kept: float = 1.0
 ) -> tuple[Evaluation, Gaps]:
     """The model's figures on a labelled log."""
-    reading = Reading.of(log, model.schema, labelled=True, optional=[model.schema.weight])
     measure = functools.partial(Measured.of, model.schema, yardstick_at(model, threshold))
-    measured = summed(model, log, reading, executor, negatives_kept, measure)
-    return measured.tally.evaluation(SEPARATE), measured.gaps
+    measured = summed(model, log, labelled_reading(model, log), executor, negatives_kept, measure)
+    return measured.tally.evaluation(measured.method(model)), measured.gaps
+
+
+def labelled_reading(model: Fitted, log: Log) -> Reading:
+    schema = model.schema
+    return Reading.of(log, schema, labelled=True, optional=[schema.weight, schema.trials, schema.time])
 
 
 def yardstick_at(model: Fitted, threshold: float | None) -> Yardstick:
@@ -88,13 +91,22 @@ def yardstick_at(model: Fitted, threshold: float | None) -> Yardstick:
 class Measured:
     tally: Tally
     gaps: Gaps
+    sketch: Sketch
 
     @classmethod
     def of(cls, schema: Schema, yardstick: Yardstick, scored: Scored, _: Batch | None = None) -> "Measured":
-        return cls(tally(yardstick, scored), Gaps.of(schema, scored))
+        return cls(tally(yardstick, scored), Gaps.of(schema, scored), Sketch.of(scored.rows, schema))
 
     def __add__(self, other: "Measured") -> "Measured":
-        return Measured(self.tally + other.tally, self.gaps + other.gaps)
+        return Measured(self.tally + other.tally, self.gaps + other.gaps, self.sketch + other.sketch)
+
+    def method(self, model: Fitted) -> str:
+        """What the rows of a log are to the model."""
+        if share := model.sketch.share_of(self.sketch):
+            return (
+                f"the model has already learned from about {share:.0%} of them, so these figures flatter it"
+            )
+        return "rows of a separate log"
 
 
 def summed(
@@ -125,11 +137,14 @@ def restored(rows: Rows, negatives_kept: float) -> Rows:
     """The rows of a down-sampled log, with each negative standing for those that were left out."""
     if not 0 < negatives_kept < np.inf:
         raise GbdtlrError(f"`--negatives-kept` is a share above 0, not {negatives_kept}.")
-    return rows._replace(weight=np.where(rows.label > 0, rows.weight, rows.weight / negatives_kept))
+    if negatives_kept == 1:
+        return rows
+    growth = rows.label + (1 - rows.label) / negatives_kept
+    return rows._replace(label=rows.label / growth, weight=rows.weight * growth)
 
 
 def tally(yardstick: Yardstick, scored: Scored) -> Tally:
-    return Tally.of(yardstick, scored.rows.label, scored.rows.weight, scored.predictions)
+    return Tally.of(yardstick, scored.rows.label, scored.rows.weight, scored.predictions, scored.rows.trials)
 
 
 def total(parts: Iterable[T]) -> T:

@@ -14,14 +14,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.fs
 
+from gbdtlr.columns.cells import DECIMAL
+from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.reading import Reading
 from gbdtlr.logs.buffers import from_numpy, from_texts, text_view
 from gbdtlr.logs.chunks import Chunk
 from gbdtlr.logs.files import cause, is_uri, shown
-from gbdtlr.logs.log import Log
+from gbdtlr.logs.log import Log, open_log
 from gbdtlr.logs.texts import as_text
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.measuring import Gaps, total
+from gbdtlr.runtime.atomic import Kind
 from gbdtlr.runtime.errors import GbdtlrError, printable
 from gbdtlr.runtime.executor import Executor, Task, results
 
@@ -63,6 +66,21 @@ class Form(NamedTuple):
         if self.separator is None:
             return ".parquet"
         return (".tsv" if self.separator == "\t" else ".csv") + ".gz" * self.zipped
+
+
+def scores_kind(model: Fitted) -> Kind:
+    """A file of scores has a column of fractions, perhaps after one of ids."""
+
+    def holds(path: Path) -> bool:
+        with contextlib.suppress(GbdtlrError):
+            log = open_log(path, chunk_bytes=1 << 16, chunk_rows=1000)
+            *ids, scores = log.columns
+            if len(ids) < 2:
+                cells = Codec(scores, number=True).read(next(log.chunks()).read([scores]).table[scores])
+                return bool((cells.kinds == DECIMAL).any())
+        return False
+
+    return Kind("a file of scores", holds)
 
 
 def write_predictions(

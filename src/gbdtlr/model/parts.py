@@ -77,13 +77,21 @@ class Head:
         return len(self.bounds) - 1
 
 
-@dataclass(frozen=True, eq=False)
-class Sketch:
-    """A sample of the hashes of the rows learned from, to recognise a log that comes again."""
+class Spread(msgspec.Struct, frozen=True):
+    """The 5th, 50th and 95th percentiles of the sizes of a column's numbers, zeros aside."""
 
-    hashes: Ints  # the smallest distinct ones, rising
-    counts: Ints
-    digests: Ints  # one for each of the latest logs
+    low: float
+    median: float
+    high: float
+
+
+class Profile(msgspec.Struct, frozen=True):
+    """What the model has been used to, against which an update's log is judged."""
+
+    skill: float | None = None  # a moving average over the updates
+    drifts: dict[str, float] = {}  # by column: the furthest that its distribution has been from the whole
+    spreads: dict[str, Spread] = {}
+    swing: float = 1.0  # the factor by which a day's click rate has strayed from the whole log's
 
 
 class Curve(msgspec.Struct, frozen=True):
@@ -108,6 +116,11 @@ class Summary(msgspec.Struct, frozen=True):
     unseen: list[float]  # for each category, the share of the validation rows whose value was new
     validation: Evaluation | None
     updates: int = 0
+    profile: Profile = Profile()
+
+    @property
+    def usual_skill(self) -> float | None:
+        return self.validation.skill if self.validation and self.profile.skill is None else self.profile.skill
 
 
 class Scored(NamedTuple):

@@ -33,11 +33,7 @@ class Attribution:
         self._margin = kinds == MARGIN
         self._credits, roots, steps = _credits(head)
         self._trend = _trend(head, steps, self._margin[head.forest.feature])
-        schema = model.schema
-        anyone = Rows.of(
-            np.zeros((1, len(schema.categories)), np.uint64), np.zeros((1, len(schema.numbers)), "f4")
-        )
-        intercept = model.trace(anyone)[0].indices[0, INTERCEPT]
+        intercept = model.trace(Rows.blank(model.schema))[0].indices[0, INTERCEPT]
         self._intercept = float(model.store.entries["beliefs"][intercept, MEAN])
         margin = objective.base + head.intercept + head.slope * self._intercept + roots
         self.baseline = objective.link[0] + objective.link[1] * margin

@@ -12,7 +12,6 @@ import numpy as np
 
 from gbdtlr.columns.cells import MISSING_KEY
 from gbdtlr.columns.codec import Codec
-from gbdtlr.columns.reading import Reading
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.columns.times import ORDER
@@ -23,7 +22,7 @@ from gbdtlr.logs.chunks import Batch
 from gbdtlr.logs.log import Log
 from gbdtlr.logs.texts import as_text
 from gbdtlr.model.fitted import Fitted
-from gbdtlr.model.measuring import SEPARATE, Gaps, Measured, summed, total, yardstick_at
+from gbdtlr.model.measuring import Gaps, Measured, labelled_reading, summed, total, yardstick_at
 from gbdtlr.model.parts import Scored
 from gbdtlr.report.tables import BLANK
 from gbdtlr.runtime.arrays import Doubles, Ints
@@ -64,11 +63,7 @@ class Findings:
     over_time: list[Slice]
     by: dict[str, Breakdown]
     sample: Reservoir
-
-    @property
-    def held_out(self) -> bool:
-        """Whether the rows are from the training log."""
-        return self.evaluation.method != SEPARATE
+    held_out: bool = False  # whether training held the rows back
 
     def slices(self) -> dict[str, Any]:
         return msgspec.to_builtins({"over_time": self.over_time, "by": self.by})
@@ -123,13 +118,13 @@ def of_log(
 ) -> Findings:
     """`by` names any of the log's columns, whether or not the model uses them."""
     schema = model.schema
-    reading = Reading.of(log, schema, labelled=True, optional=[schema.weight, schema.time])
+    reading = labelled_reading(model, log)
     own = {theirs: name for name, theirs in reading.names.items()}
     wanted = {own.get(theirs, theirs): theirs for theirs in map(log.require, by)}
     reading = dataclasses.replace(reading, names=reading.names | wanted)
     measure = functools.partial(_of_block, schema, yardstick_at(model, threshold), list(wanted))
     sums = summed(model, log, reading, executor, negatives_kept, measure)
-    return sums.findings(schema, SEPARATE, schema.time in reading.names)
+    return sums.findings(schema, sums.measured.method(model), schema.time in reading.names)
 
 
 def _of_block(schema: Schema, yardstick: Yardstick, by: list[str], scored: Scored, batch: Batch) -> _Sums:
@@ -168,7 +163,8 @@ def of_held_out(
         segments = {name: _stored_segments(model, name, scored.rows, sums) for name in used}
         return _Sums.of(schema, yardstick, scored, sums, segments)
 
-    return total(map(measure, held_out)).findings(schema, model.summary.validation.method, bool(schema.time))
+    found = total(map(measure, held_out)).findings(schema, model.summary.validation.method, bool(schema.time))
+    return dataclasses.replace(found, held_out=True)
 
 
 def not_held(name: str) -> str:

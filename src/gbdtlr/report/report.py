@@ -3,6 +3,7 @@
 import html
 import os
 
+from gbdtlr.report import REPORT
 from gbdtlr.report.contents import Contents
 from gbdtlr.runtime.atomic import replacing
 
@@ -19,7 +20,7 @@ class Report(Contents):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page. A failure leaves any earlier file whole."""
         page = self.html().encode()
-        with replacing(path) as stream:
+        with replacing(path, REPORT) as stream:
             stream.write(page)
 
     def _repr_html_(self) -> str:

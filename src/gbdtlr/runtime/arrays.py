@@ -1,5 +1,7 @@
 """Names for the array types that pass between stages."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,3 +13,8 @@ Ints = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 Flags = NDArray[np.bool_]
 Records = NDArray[np.void]
+
+
+def sums(at: Any, values: Any, size: int = 0) -> Doubles:
+    """The sum of the values at each position."""
+    return np.bincount(at, values, size).astype(np.float64, copy=False)

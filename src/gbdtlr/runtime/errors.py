@@ -2,11 +2,12 @@
 
 import difflib
 import re
+import warnings
 from collections.abc import Iterable
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _OPTION = re.compile(r"`--([A-Za-z-]+)(?: ([^`]+))?`")
-_SWITCHES = ("force", "header")  # flags that take no value
+_SWITCHES = ("force", "header", "independent")  # flags that take no value
 _LITERAL = r"\d*|'.*'"
 
 
@@ -23,6 +24,16 @@ class GbdtlrError(ValueError):
 
     def __str__(self) -> str:
         return with_keywords(self.text)
+
+
+class GbdtlrWarning(UserWarning):
+    """What the command line prints as a note."""
+
+
+def warn(notes: Iterable[str]) -> None:
+    """For the caller of the function that calls this."""
+    for text in notes:
+        warnings.warn(with_keywords(text), GbdtlrWarning, stacklevel=3)
 
 
 def with_flags(text: str) -> str:

@@ -54,26 +54,27 @@ def _assign_folds(sizes: Ints, forests: int, held_from: int) -> Ints:
 
 def _grow(run: Learned, sample: Sample, folds: Ints) -> list[Forest]:
     recipe, features = run.recipe, run.plan.features
-    if len(sample.label) < (_LEAST_ROWS if recipe.stop_early else 2 * recipe.forests + 2) or not len(
-        features
-    ):
+    least = _LEAST_ROWS if recipe.stop_early else 2 * recipe.forests + 2
+    unjudged = recipe.stop_early and len(np.unique(folds)) < recipe.forests  # a few large groups fill the log
+    if len(sample.label) < least or unjudged or not len(features):
         return [Forest.empty(len(features))] * recipe.forests
 
     def datasets(fold: int) -> tuple[Dataset, Dataset]:
-        left_out = folds[sample.block] == fold
+        left_out, blind = folds[sample.block] == fold, fold >= recipe.forests - recipe.blind
         training = run.permuted[1][fold] if run.permuted else sample.take(~left_out)
-        return dataset(training), dataset(
-            sample.take(left_out & (sample.block < run.held_from) & recipe.stop_early)
-        )
+        training = training.take(training.block < run.held_from) if blind else training
+        voters = left_out & (sample.block < run.held_from) & (blind and recipe.stop_early)
+        return dataset(training), dataset(sample.take(voters))
 
     def dataset(rows: Sample) -> Dataset:
         return Dataset(
             rows.features, rows.label, rows.weight, run.objective.base + recipe.start * rows.margins
         )
 
+    means = run.objective.clicks and run.roles.schema.aggregated  # labels between 0 and 1
     return grow(
         datasets,
-        recipe.lightgbm | {"objective": run.objective.loss.value},
+        recipe.lightgbm | {"objective": "cross_entropy" if means else run.objective.loss.value},
         features=len(features),
         categorical=[] if recipe.ordinal else np.flatnonzero(features["kind"] == CODE).tolist(),
         forests=recipe.forests,

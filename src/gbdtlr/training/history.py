@@ -16,19 +16,17 @@ from gbdtlr.columns.schema import Schema
 from gbdtlr.features.plan import Encoded, Plan, item_keys
 from gbdtlr.features.store import Entries, GrowingStore, Store, count_keys, put, take
 from gbdtlr.linear.learner import Examples, Learner
-from gbdtlr.model.parts import Objective, Sketch
+from gbdtlr.model.parts import Objective
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Positions
 from gbdtlr.runtime.executor import Executor, Task, ahead
 from gbdtlr.training.blocks import Block, Sample, Stored
-from gbdtlr.training.ingest import Ordered, Run, merge
+from gbdtlr.training.order import Ordered, Run, merge
 from gbdtlr.training.planning import Planned
-from gbdtlr.training.sketch import EMPTY, joined, sketch_rows
 
 
 @dataclass(frozen=True, kw_only=True)
 class Learned(Planned):
     store: Store
-    sketch: Sketch
     blocks: list[Stored]
     # If each forest has an order of its own: the forest that leaves out each block, and each forest's rows.
     permuted: tuple[Ints, list[Sample]] | None = None
@@ -40,7 +38,6 @@ class Prepared(NamedTuple):
     rows: Rows
     encoded: Encoded
     counts: Doubles  # what it adds to each of its keys'
-    sketch: Sketch
 
 
 def learn_history(run: Planned) -> Learned:
@@ -49,7 +46,7 @@ def learn_history(run: Planned) -> Learned:
     for block in history.learn(prepared, run.held_from, keep=True):
         blocks.append(block)
         run.progress("Learning history", len(blocks), len(run.edges) - 1)
-    return Learned(**vars(run), store=history.store.frozen(), sketch=history.sketch, blocks=blocks)
+    return Learned(**vars(run), store=history.store.frozen(), blocks=blocks)
 
 
 def first_store(run: Planned) -> Store:
@@ -57,7 +54,7 @@ def first_store(run: Planned) -> Store:
     categories, priors = run.roles.schema.categories, run.plan.priors
     store = GrowingStore(Store.empty(beliefs=np.column_stack([np.zeros(len(priors)), priors])))
     for codec, field in zip(categories, run.plan.own_fields(len(categories)), strict=True):
-        if (values := run.ordered.alphabets.get(codec.name)) is not None:
+        if (values := run.alphabets.get(codec.name)) is not None:
             fields = np.full(len(values), field)
             store.admit(item_keys(fields, values), fields.astype(np.uint32))
     return store.frozen()
@@ -66,18 +63,17 @@ def first_store(run: Planned) -> Store:
 class HistoryPass:
     def __init__(self, plan: Plan, objective: Objective, executor: Executor, start: Store) -> None:
         self._plan, self._objective, self._executor = plan, objective, executor
-        self.store, self.sketch = GrowingStore(start), EMPTY
+        self.store = GrowingStore(start)
 
     def prepare(self, ordered: Ordered, edges: Ints, schema: Schema) -> Iterator[Task[Prepared]]:
         """Each block in turn. `schema` has those of the log's columns that the plan uses."""
         executor, shared = self._executor, (self._plan, self._objective, ordered.schema, schema)
-        blocks = ordered.blocks(executor, edges)
+        blocks = ordered.blocks(edges)
         return ahead(executor, (executor.submit(_prepare, *shared, *parts) for parts in blocks))
 
     def admit(self, prepared: Task[Prepared]) -> tuple[Positions, int]:
         """Where a block's keys lie in the store, and its number of rows."""
-        keys, fields, sketch, rows = self._executor.fetch(_describe, prepared)
-        self.sketch = joined(self.sketch, sketch, same_log=True)
+        keys, fields, rows = self._executor.fetch(_describe, prepared)
         return self.store.admit(keys, fields), rows
 
     def learn(self, blocks: Iterable[Task[Prepared]], keys_from: int, *, keep: bool) -> Iterator[Stored]:
@@ -116,9 +112,9 @@ def _prepare(plan: Plan, objective: Objective, read: Schema, used: Schema, *part
     rows = merge(*parts).rows.narrowed(read, used)
     encoded = plan.encode(rows)
     return Prepared(
-        rows, encoded, count_keys(encoded.x, *objective.targets(rows), len(encoded.keys)), sketch_rows(rows)
+        rows, encoded, count_keys(encoded.x, *objective.targets(rows), rows.trials, len(encoded.keys))
     )
 
 
-def _describe(prepared: Prepared) -> tuple[Keys, Positions, Sketch, int]:
-    return prepared.encoded.keys, prepared.encoded.fields, prepared.sketch, prepared.rows.size
+def _describe(prepared: Prepared) -> tuple[Keys, Positions, int]:
+    return prepared.encoded.keys, prepared.encoded.fields, prepared.rows.size

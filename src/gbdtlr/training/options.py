@@ -27,10 +27,16 @@ class Options:
     time_format: str | None = option("FORMAT", "A strptime pattern, day-first, month-first...")
     id: str | None = option("COL", "The row id, which predict copies to its output.")
     weight: str | None = option("COL", "Each row's weight.")
+    trials: str | None = option(
+        "COL", "Each row's number of impressions. The label then counts their clicks."
+    )
+    group: str | None = option("COL", "Rows with one value of it belong together, as a page view's ads do.")
     categorical: Sequence[str] = option("A,B", "Columns to take as categories only.", ())
     numeric: Sequence[str] = option("A,B", "Columns to take as numbers only.", ())
     ignore: Sequence[str] = option("A,B", "Columns to leave out.", ())
     keep: Sequence[str] = option("A,B", "Columns to use even if they seem useless or a leak.", ())
+    independent: bool = option("", "Look for no copies, counts or groups among the rows.", False)
+    force: bool = option("", "Train even if files seem repeated, or the newest labels late.", False)
     negatives_kept: float = option("W", "The share of non-clicks that the log kept.", 1.0, (1e-9, 1.0))
     preset: str = option(
         "NAME", "default, or classic for the textbook recipe.", "default", ("default", "classic")
@@ -58,10 +64,14 @@ class Options:
             elif field.metadata["within"] and (value is not None or field.default is not None):
                 _check(f"`--{field.name.replace('_', '-')}`", value, field.metadata["within"])
             object.__setattr__(self, field.name, value)
-        if self.task == "regression" and (self.positive is not None or self.negatives_kept != 1):
+        if self.task == "regression" and (
+            self.positive is not None or self.negatives_kept != 1 or self.trials
+        ):
             raise GbdtlrError(
-                "`--positive` and `--negatives-kept` are for clicks, not for `--task regression`."
+                "`--positive`, `--trials` and `--negatives-kept` are for clicks, not for `--task regression`."
             )
+        if self.trials and self.positive is not None:
+            raise GbdtlrError("With `--trials` the label counts clicks, so `--positive` does not apply.")
         object.__setattr__(self, "lightgbm", main_names(self.lightgbm or {}))
 
 

@@ -43,6 +43,8 @@ def learn_permuted(run: Planned) -> Learned:
         start, between = divmod(turn, 2)  # an order that starts between two folds only adds to the mean
         fold, first = _LEFT_OUT[start], np.searchsorted(folds, start) + between * count // (2 * forests)
         order, entries, drawn = np.roll(np.arange(count), -first), passes.start(), []
+        if not between and fold >= forests - run.recipe.blind:  # nor may the rows held back be in its history
+            order = order[np.argsort(order >= run.held_from, kind="stable")]
         wanted = sample_sizes(sizes[order], run.recipe.tree_rows)
         for at, rows, found in zip(order.tolist(), wanted, passes.learn(order, entries), strict=True):
             if not between and folds[at] == fold:
@@ -58,7 +60,6 @@ def learn_permuted(run: Planned) -> Learned:
     return Learned(
         **vars(run),
         store=replace(counted, entries=counted.entries | {"beliefs": merged}),
-        sketch=history.sketch,
         blocks=[Stored(run.executor.keep(Block, *left_out[at]), size) for at, size in enumerate(sizes)],
         permuted=(folds, [samples[fold] for fold in range(forests)]),
     )
@@ -70,15 +71,14 @@ class _Passes:
     def __init__(self, run: Planned, prepared: list[Prepared], counted: Store) -> None:
         self._run, self._prepared, self._counted = run, prepared, counted
         self._positions = [counted.locate(part.encoded.keys, part.encoded.fields) for part in prepared]
+        # A row does not count itself, nor the rest of its group, which lies in its block.
+        self._own = [part.counts[:, ROWS].copy() if run.ordered.grouped else 1 for part in prepared]
         for part in prepared:
             part.counts[:, ROWS] = 0
 
     def start(self) -> Entries:
         entries = {name: array.copy() for name, array in self._counted.entries.items()}
         entries["counts"][:, [WEIGHT, LABELS]] = 0
-        entries["counts"][:, ROWS] = np.maximum(
-            entries["counts"][:, ROWS] - 1, 0
-        )  # a row does not count itself
         return entries
 
     def learn(self, order: Ints, entries: Entries) -> Iterator[Block]:
@@ -89,4 +89,5 @@ class _Passes:
                 entries, self._positions[at], learn_block(self._prepared[at], before, run.plan, run.objective)
             )
             put(entries, blanks, take(self._counted.entries, blanks))  # evicted keys have written to them
+            before["counts"][:, ROWS] = np.maximum(before["counts"][:, ROWS] - self._own[at], 0)
             yield block(self._prepared[at], before, at >= run.held_from)

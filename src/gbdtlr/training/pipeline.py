@@ -1,13 +1,15 @@
-"""Training: read -> plan -> history -> forests -> head -> model."""
+"""Training: read -> arrange -> plan -> history -> forests -> head -> model."""
 
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from gbdtlr.evaluation.metrics import Evaluation
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.measuring import tally, total
 from gbdtlr.model.parts import Scored, Summary
+from gbdtlr.training.arranging import arrange
 from gbdtlr.training.forests import grow_forests
 from gbdtlr.training.head import Stacked, fit_head
 from gbdtlr.training.history import learn_history
@@ -23,7 +25,7 @@ class Trained(NamedTuple):
 
 
 def train(job: Job) -> Trained:
-    planned = choose_plan(read(job))
+    planned = choose_plan(arrange(read(job)))
     learned = learn_permuted(planned) if planned.recipe.permute else learn_history(planned)
     stacked = fit_head(grow_forests(learned))
     if planned.recipe.forests == 1 and stacked.held_out:  # a lone forest has yet to see the held rows
@@ -33,25 +35,38 @@ def train(job: Job) -> Trained:
 
 
 def _assemble(run: Stacked) -> Trained:
-    schema, held_out, names = run.roles.schema, run.held_out, run.ordered.names
-    validation, unseen = None, []
-    if held_out:
-        which = "the latest rows" if schema.time else "rows drawn at random"
-        method = f"{which}, each scored by history, trees and weights that had not seen it"
-        validation = total(tally(run.objective.yardstick(), part) for part in held_out).evaluation(method)
-        unseen = np.mean([part.unseen / part.rows.size for part in held_out], axis=0).tolist()
+    schema, held_out, names = run.roles.schema, run.held_out, run.names
+    validation, notes = _validate(run)
+    unseen = np.mean([part.unseen / part.rows.size for part in held_out], axis=0).tolist() if held_out else []
     summary = Summary(
-        rows=run.ordered.rows,
+        rows=run.rows,
         preset=run.options.preset,
         dropped=run.roles.dropped,
-        notes=run.roles.notes,
+        notes=run.roles.notes + notes,
         names={codec.name: names[codec.name] for codec in schema.categories if codec.name in names},
         gains=run.gains,
         curve=run.curve,
         convergence=run.convergence,
         unseen=unseen,
         validation=validation,
+        profile=run.profile,
     )
     return Trained(
         Fitted(schema, run.objective, run.plan, run.store, run.head, run.sketch, summary), held_out
     )
+
+
+def _validate(run: Stacked) -> tuple[Evaluation | None, list[str]]:
+    """The figures on the rows held back, or a note on why there are none."""
+    if not run.held_out:
+        return None, ["The log is too small to hold rows back, so the model cannot be measured on it."]
+    measured = total(tally(run.objective.yardstick(), part) for part in run.held_out)
+    if not measured.measurable:
+        lack = "clicks" if measured.means()[0] < 0.5 else "rows without a click"
+        return None, [f"The rows held back have too few {lack}, so the model cannot be measured on them."]
+    which = (
+        "the latest rows"
+        if run.roles.schema.time
+        else f"{'groups' if run.roles.schema.group else 'rows'} drawn at random"
+    )
+    return measured.evaluation(f"{which}, each scored by history, trees and weights that had not seen it"), []

@@ -26,12 +26,12 @@ from gbdtlr.features.plan import (
 from gbdtlr.linear.batch import Problem, solve
 from gbdtlr.linear.design import Design
 from gbdtlr.linear.learner import Examples, Learner
-from gbdtlr.model.parts import Objective
+from gbdtlr.model.parts import Objective, Profile
 from gbdtlr.runtime.arrays import Doubles, Ints, Records, Singles
-from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.losses import Loss
-from gbdtlr.training.recipe import Recipe, choose_recipe
-from gbdtlr.training.roles import Ingested, screen
+from gbdtlr.training.arranging import Arranged
+from gbdtlr.training.profile import make_profile
+from gbdtlr.training.recipe import Recipe, choose_recipe, sample_rows
 
 _HELD_SHARE, _HELD_ROWS, _LEAST_HELD_ROWS = 0.15, 300_000, 8  # of the end of the order, to be measured
 _COARSE, _FINE = 8, 32  # bins: the first are crossed, and the two together smooth a number's effect
@@ -47,11 +47,12 @@ _DRIFT = 0.01  # the certainty lost over the whole log, so that months of update
 
 
 @dataclass(frozen=True, kw_only=True)
-class Planned(Ingested):
+class Planned(Arranged):
     recipe: Recipe
     objective: Objective
     plan: Plan
     gains: list[float]  # of the crosses
+    profile: Profile
     edges: Ints  # the places that cut the log into blocks
     held_from: int  # the first of the blocks that are held back
 
@@ -65,13 +66,12 @@ class _Trial:
     strength: np.ndarray  # [fields]: about the chi-square of each one's shrunken weights
 
 
-def choose_plan(run: Ingested) -> Planned:
+def choose_plan(run: Arranged) -> Planned:
     ordered = run.ordered
     run.progress("Choosing crosses", 0, None)
     recipe = choose_recipe(run.options, ordered.rows, len(ordered.schema.columns), ordered.average)
-    sample = ordered.sample(run.executor, recipe.plan_rows)
+    sample = ordered.sample(sample_rows(len(ordered.schema.columns)))
     objective = _objective(run, sample.rows)
-    run = replace(run, roles=screen(run.roles, sample.rows, sample.rows.size == ordered.rows, ordered.span))
     edges, held = ordered.edges(sample), min(_HELD_SHARE * ordered.rows, _HELD_ROWS)
     blocks = len(edges) - 1
     held_from = blocks - (max(round(held / ordered.rows * blocks), 1) if held >= _LEAST_HELD_ROWS else 0)
@@ -84,22 +84,17 @@ def choose_plan(run: Ingested) -> Planned:
         objective=planner.objective,
         plan=plan,
         gains=gains,
+        profile=make_profile(run.roles.schema, plan, sample.rows.narrowed(ordered.schema, run.roles.schema)),
         edges=edges,
         held_from=held_from,
     )
 
 
-def _objective(run: Ingested, sample: Rows) -> Objective:
+def _objective(run: Arranged, sample: Rows) -> Objective:
     schema, average = run.roles.schema, run.ordered.average
     if schema.task == "regression":
         spread = float(np.sqrt(np.average(np.square(sample.label - average), weights=sample.weight)))
         return Objective(Loss.SQUARED, average, spread if run.ordered.varied and spread else 1.0)
-    if not run.ordered.varied:
-        found = "every row is a click" if average else "no row is a click"
-        hint = f" Is {quoted(run.options.positive)} the right `--positive`?" * bool(
-            schema.positive and not average
-        )
-        raise GbdtlrError(f"Column {quoted(schema.label)} has one class: {found}. Training needs both.{hint}")
     return Objective(
         Loss.LOG, min(max(average, 1e-12), 1 - 1e-12), negatives_kept=float(run.options.negatives_kept)
     )
@@ -108,7 +103,7 @@ def _objective(run: Ingested, sample: Rows) -> Objective:
 class _Planner:
     """Works on a sample, in order, of the rows that are not held back."""
 
-    def __init__(self, run: Ingested, recipe: Recipe, objective: Objective, sample: Rows) -> None:
+    def __init__(self, run: Arranged, recipe: Recipe, objective: Objective, sample: Rows) -> None:
         self._schema, self._rows, self._threads = run.roles.schema, run.ordered.rows, run.executor.threads
         self._recipe, self._sample, self.objective = recipe, sample, objective
         self._edges = np.arange(_BLOCKS + 1) * sample.size // _BLOCKS
@@ -193,12 +188,14 @@ class _Planner:
         Without this, weights of 100 would count as 100 times the evidence, and penalties would vanish.
         """
         objective, sample = self.objective, self._sample
-        if objective.clicks and (sample.weight == 1).all():
+        if objective.clicks and (sample.weight == sample.trials).all():
             return
         residual, curvature = objective.loss.slopes(objective.targets(sample)[0], sample.weight, margins)
+        if objective.clicks:  # the spread of a row's own trials adds to that of its label
+            residual = np.hypot(residual, sample.weight * np.sqrt(sample.label * (1 - sample.label)))
         late = slice(sample.size // 2 if np.ptp(margins) else 0, None)
-        expected, found = curvature[late].sum(), np.square(residual[late]).sum()
-        scale = expected / max(found, 0.01 * np.square(curvature[late]).sum())
+        expected, found = curvature[late].sum(), (np.square(residual) / sample.trials)[late].sum()
+        scale = expected / max(found, 0.01 * (np.square(curvature) / sample.trials)[late].sum())
         self.objective = msgspec.structs.replace(objective, weight_scale=float(scale))
 
     def _features(self, trial: _Trial) -> Records:

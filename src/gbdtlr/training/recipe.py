@@ -24,7 +24,6 @@ class Recipe:
     """The defaults are for a small log."""
 
     # The linear layer
-    plan_rows: int = 250_000  # sampled to choose crosses and penalties
     evidence_rounds: int = 6  # of learning the penalties
     crosses: int = 32  # at most
     least_gain: float = 2e-5  # of a cross, as a share of the loss
@@ -37,6 +36,7 @@ class Recipe:
     start: float = 0.5  # the share of the linear margin that boosting starts from; with 0 they do not see it
     tree_rows: int = 250_000  # sampled to grow them
     forests: int = 4
+    blind: int = 2  # the last so many never see the rows held back, and they alone decide when to stop
     trees: int = 600
     stop_early: bool = True
     leaves: int = 64  # which a mask can hold
@@ -70,6 +70,7 @@ _CLASSIC = Recipe(
     start=0,
     tree_rows=1_000_000,
     forests=1,
+    blind=1,
     trees=100,
     stop_early=False,
     lightgbm={"learning_rate": 0.01, "feature_fraction": 0.9, "bagging_fraction": 0.8, "bagging_freq": 5},
@@ -81,6 +82,11 @@ _CLASSIC = Recipe(
     favour_recent=False,
 )
 PRESETS = {"default": Recipe(), "classic": _CLASSIC}
+
+
+def sample_rows(columns: int) -> int:
+    """The size of the sample on which roles, crosses and penalties are chosen."""
+    return min(250_000, 6_000_000 // columns)
 
 
 def choose_recipe(options: Options, rows: int, columns: int, average: float) -> Recipe:
@@ -95,8 +101,7 @@ def choose_recipe(options: Options, rows: int, columns: int, average: float) -> 
     )
     return replace(
         recipe,
-        plan_rows=min(recipe.plan_rows, 6_000_000 // columns),  # these two bound the samples' cells
-        tree_rows=min(recipe.tree_rows, 30_000_000 // columns),
+        tree_rows=min(recipe.tree_rows, 30_000_000 // columns),  # which bounds the sample's cells
         permute=recipe.permute and not options.time and _LEAST_PERMUTED <= rows <= _PERMUTED_CELLS // columns,
         trees=options.trees or recipe.trees,
         stop_early=recipe.stop_early and not options.trees,

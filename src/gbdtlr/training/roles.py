@@ -14,17 +14,17 @@ from gbdtlr.columns.decimals import read_marked
 from gbdtlr.columns.kinds import infer_codec, infer_time_format, lost_digits
 from gbdtlr.columns.labels import negative_class, spelling
 from gbdtlr.columns.reading import Reading
-from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.columns.times import ORDER
 from gbdtlr.logs.chunks import Batch, Share
 from gbdtlr.logs.log import Log, open_log
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.training.ingest import Ordered, ingest
+from gbdtlr.training.ingest import ingest
 from gbdtlr.training.job import Job
-from gbdtlr.training.leaks import refuse_leak
+from gbdtlr.training.names import Names
 from gbdtlr.training.options import Options
+from gbdtlr.training.order import Ordered
 from gbdtlr.training.recipe import PRESETS
 
 _HEAD_ROWS = 50_000
@@ -41,51 +41,70 @@ class Roles(NamedTuple):
     notes: list[str]
     kept: frozenset[str]  # the user has named these as inputs
 
+    def narrowed(self, columns: list[Codec], dropped: dict[str, str]) -> "Roles":
+        """Without the dropped columns. One that tells rows apart and is called id becomes the row id."""
+        dropped = dict(dropped)
+        schema = replace(self.schema, columns=tuple(c for c in columns if c.name not in dropped))
+        if not schema.columns:
+            why = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(dropped.items())[:5])
+            raise GbdtlrError(f"The log has no column to learn from{f' ({why})' if why else ''}.")
+        for name, reason in list(dropped.items()):
+            if not schema.id and _is_id(name) and reason in (_UNIQUE, _COUNTER):
+                schema = replace(schema, id=name)
+                del dropped[name]
+        return self._replace(schema=schema, dropped=dropped)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Ingested(Job):
     roles: Roles
     ordered: Ordered
+    rows: int  # as read
+    names: Names
+    alphabets: dict[str, np.ndarray]
 
 
 def open_training_log(source: object, options: Options, read: ReadOptions) -> Log:
-    roles = [name for name in (options.label, options.time, options.id, options.weight) if name]
+    roles = filter(
+        None, (options.label, options.time, options.id, options.weight, options.trials, options.group)
+    )
     return open_log(source, read, known=[*roles, *options.categorical, *options.numeric, *options.ignore])
 
 
 def read(job: Job) -> Ingested:
-    shares, options = job.log.shares(), job.options
-    roles = job.executor.fetch(_infer_roles, shares, *first_roles(job.log, options), options)
-    reading = Reading.of(
-        job.log, roles.schema, labelled=True, optional=[roles.schema.time, roles.schema.weight]
+    log, options = job.log, job.options
+    roles = job.executor.fetch(_infer_roles, log.shares(), *first_roles(log, options), options)
+    schema, ordinal = roles.schema, PRESETS[options.preset].ordinal
+    reading = Reading.of(log, schema, labelled=True, optional=[schema.time, schema.weight, schema.trials])
+    found = ingest(
+        log, reading, options.seed, job.executor, job.progress, ordinal=ordinal, force=options.force
     )
-    ordered = ingest(
-        shares, reading, options.seed, job.executor, job.progress, ordinal=PRESETS[options.preset].ordinal
-    )
-    return Ingested(**vars(job), roles=roles, ordered=ordered)
+    return Ingested(**vars(job), **found._asdict(), roles=roles, rows=found.ordered.rows)
 
 
 def first_roles(log: Log, options: Options) -> tuple[Roles, list[str]]:
     """The roles that the user gave, with every other column an input; and the columns to look at."""
-    label, time, row_id, weight = (
-        log.require(name) if name is not None else None
-        for name in (options.label, options.time, options.id, options.weight)
-    )
+    given = {role: getattr(options, role) for role in ("label", "time", "id", "weight", "trials", "group")}
+    named: dict[str, Any] = {role: log.require(name) for role, name in given.items() if name is not None}
     categorical, numeric, ignored, kept = (
         list(dict.fromkeys(map(log.require, names)))
         for names in (options.categorical, options.numeric, options.ignore, options.keep)
     )
-    special = [name for name in (label, time, row_id, weight) if name]
+    special = [name for role, name in named.items() if role != "group"]
+    if (group := named.get("group")) and group not in categorical:
+        if group == named.get("id"):  # a page view's id may be the row id too
+            special.remove(group)
+        categorical.append(group)
     for name, count in Counter([*special, *categorical, *numeric, *ignored]).items():
         if count > 1:
             raise GbdtlrError(f"Column {quoted(name)} was given two roles. Choose one.")
     inputs = [name for name in log.columns if name not in special and name not in ignored]
     columns = tuple(Codec(name, name in numeric, name in categorical) for name in inputs)
-    decimal: Any = log.options.decimal
-    schema = Schema(
-        columns, log.columns, label or "", options.task, time=time, id=row_id, weight=weight, decimal=decimal
+    named |= {"task": options.task, "independent": options.independent, "decimal": log.options.decimal}
+    roles = Roles(
+        Schema(columns, log.columns, **named), dict.fromkeys(ignored, "ignored"), [], frozenset(kept)
     )
-    return Roles(schema, dict.fromkeys(ignored, "ignored"), [], frozenset(kept)), [*inputs, *special]
+    return roles, [*inputs, *special]
 
 
 def _infer_roles(shares: list[Share], roles: Roles, names: list[str], options: Options) -> Roles:
@@ -122,47 +141,35 @@ def _infer_roles(shares: list[Share], roles: Roles, names: list[str], options: O
             f"These columns have lost digits, as long ids do in a spreadsheet or as floats, so distinct ids may"
             f" have merged: {', '.join(map(quoted, rounded))}. Export them as text."
         )
-    return _narrowed(roles._replace(schema=schema, notes=notes), columns, dropped)
+    return roles._replace(schema=schema, notes=notes).narrowed(columns, dropped)
 
 
-def screen(roles: Roles, sample: Rows, whole: bool, span: float) -> Roles:
-    """Drop what cannot help, and refuse what gives the label away. `whole`: the sample is the whole log."""
-    keys, numbers = iter(sample.keys.T), iter(sample.numbers.T)
-    columns, dropped = [], dict(roles.dropped)
-    for column in roles.schema.columns:
-        key, number = next(keys) if column.category else None, next(numbers) if column.number else None
-        values = key if key is not None else number
-        assert values is not None
+def screen(roles: Roles, ordered: Ordered, size: int) -> Roles:
+    """Drop what cannot help, judging by a sample of that size."""
+    schema, columns, dropped = roles.schema, [], dict(roles.dropped)
+    sample = ordered.sample(size).rows.narrowed(ordered.schema, schema)
+    # A row of many trials may be an ad's totals, whose id comes again in the rows to be scored.
+    totals = sample.trials.mean() > 2 and not schema.time
+    for codec, keys, numbers in sample.columns(schema):
+        values: Any = numbers if keys is None else keys
         distinct = len(np.unique(values))
-        if column.clock:
-            if span < _PERIODS[column.clock] or distinct == 1:
-                dropped[column.name] = "it has one value" if distinct == 1 else "the log is too short"
-        elif column.name not in roles.kept:
-            unique = column.category and distinct == sample.size
-            ids = unique and sample.size >= _ENOUGH_ROWS
-            if distinct == 1 and whole:
-                empty = values[0] == MISSING_KEY or np.isnan(values[0])
-                dropped[column.name] = "it is empty" if empty else "it has one value"
-            elif (ids and not column.number) or (unique and _is_id(column.name)):
-                dropped[column.name] = _UNIQUE
-            else:
-                refuse_leak(column.name, values, number, sample.label, roles.schema.task)
-                column = replace(column, category=column.category and not ids)
-        columns.append(column)
-    return _narrowed(roles, columns, dropped)
-
-
-def _narrowed(roles: Roles, columns: list[Codec], dropped: dict[str, str]) -> Roles:
-    """Without the dropped columns. One that tells rows apart and is called id becomes the row id."""
-    schema = replace(roles.schema, columns=tuple(c for c in columns if c.name not in dropped))
-    if not schema.columns:
-        why = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(dropped.items())[:5])
-        raise GbdtlrError(f"The log has no column to learn from{f' ({why})' if why else ''}.")
-    for name, reason in list(dropped.items()):
-        if not schema.id and _is_id(name) and reason in (_UNIQUE, _COUNTER):
-            schema = replace(schema, id=name)
-            del dropped[name]
-    return roles._replace(schema=schema, dropped=dropped)
+        unique = codec.category and distinct == sample.size
+        ids = unique and sample.size >= _ENOUGH_ROWS and not totals
+        if codec.clock:
+            if ordered.span < _PERIODS[codec.clock] or distinct == 1:
+                dropped[codec.name] = "it has one value" if distinct == 1 else "the log is too short"
+        elif codec.name in roles.kept or codec.name == schema.group:
+            pass
+        elif distinct == 1 and sample.size == ordered.rows:
+            dropped[codec.name] = (
+                "it is empty" if values[0] == MISSING_KEY or np.isnan(values[0]) else "it has one value"
+            )
+        elif (ids and not codec.number) or (unique and _is_id(codec.name)):
+            dropped[codec.name] = _UNIQUE
+        elif ids:
+            codec = replace(codec, category=False)
+        columns.append(codec)
+    return roles.narrowed(columns, dropped)
 
 
 def _is_id(name: str) -> bool:

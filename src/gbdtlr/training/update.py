@@ -4,42 +4,43 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
+from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.reading import Reading
+from gbdtlr.columns.rows import Rows
 from gbdtlr.evaluation.metrics import Evaluation, Tally
 from gbdtlr.logs.log import Log
+from gbdtlr.logs.request import fold
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.measuring import tally, total
-from gbdtlr.model.parts import Scored
+from gbdtlr.model.parts import Profile, Scored
 from gbdtlr.runtime.arrays import Ints
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.executor import Executor, Task, results
+from gbdtlr.training import guards
 from gbdtlr.training.history import HistoryPass
-from gbdtlr.training.ingest import ingest
+from gbdtlr.training.independence import keep_together, mend
+from gbdtlr.training.ingest import Read, ingest
 from gbdtlr.training.job import Progress, silent
 from gbdtlr.training.leaf_pass import LeafPass, Step
 from gbdtlr.training.names import joined_names
-from gbdtlr.training.sketch import joined, repeated_share
+from gbdtlr.training.order import Ordered
+from gbdtlr.training.profile import spread
 
-_SAMPLE_ROWS = 20_000  # to cut the log into blocks
-_JUMP = 1.5  # clicks over expected clicks, or the reverse
-_SIGMAS = 5.0  # a jump within this much sampling error is not one
-_LEAST_ROWS = 100  # to judge the share of unseen values
+_MEMORY = 0.75  # how much of the usual skill one update leaves as it was
 
 
 class Updated(NamedTuple):
     model: Fitted
+    rows: int
     progressive: Evaluation  # each block scored before it was learned from
     before: Evaluation  # the old model, on the same rows
+    notes: list[str]
 
     def as_dict(self) -> dict[str, Any]:
-        return {
-            "rows": self.before.rows,
-            "progressive": self.progressive.as_dict(),
-            "old": self.before.as_dict(),
-        }
+        return {"rows": self.rows, "progressive": self.progressive.as_dict(), "old": self.before.as_dict()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,17 +57,61 @@ def update(
     model: Fitted, log: Log, executor: Executor, *, force: bool = False, progress: Progress = silent
 ) -> Updated:
     """A new model; the old one is not touched. The log must be down-sampled as the training log was."""
-    schema, objective, plan = model.schema, model.objective, model.plan
-    for name in filter(None, (schema.time, schema.weight)):  # rows must be ordered and weighed as in training
+
+    def refuse(reason: str | None) -> None:
+        if reason and not force:
+            raise GbdtlrError(f"{reason} Nothing was changed. If the log is right, pass `--force`.")
+
+    schema, summary = model.schema, model.summary
+    read = _read(model, log, executor, force, progress)
+    ordered, sketch, _, notes = mend(read.ordered, schema, summary.updates)
+    if schema.group in ordered.schema.inputs:
+        ordered = keep_together(ordered, schema.group, summary.updates)
+    if share := model.sketch.share_of(sketch):
+        refuse(f"The model has already learned from this log (about {share:.0%} of its rows).")
+    sample = ordered.sample().rows.narrowed(ordered.schema, schema)
+    reason, moved = guards.changed_columns(model, sample)
+    learned, found = _learn(model, ordered, progress)
+    progressive = found.new.evaluation(
+        "the rows of the latest update, each scored before it was learned from"
+    )
+    before = found.old.evaluation("the new rows, scored by the old model")
+    refuse(guards.new_ids(model, found.unseen, ordered.rows) or reason or guards.jump(model, found.old))
+    refuse(guards.lost_skill(model, progressive, before, found.old))
+    validation = progressive if found.new.measurable else None
+    summary = replace(
+        summary,
+        rows=summary.rows + read.ordered.rows,
+        updates=summary.updates + 1,
+        names=joined_names(
+            [summary.names, {name: texts for name, texts in read.names.items() if name in schema.inputs}]
+        ),
+        validation=validation,
+        profile=_moved_profile(model, validation, sample, moved, forced=bool(reason)),
+    )
+    learned = dataclasses.replace(learned, sketch=model.sketch.then(sketch), summary=summary)
+    return Updated(learned, read.ordered.rows, progressive, before, notes + _new_columns(model, log))
+
+
+def _read(model: Fitted, log: Log, executor: Executor, force: bool, progress: Progress) -> Read:
+    schema = model.schema
+    roles = [schema.time, schema.weight, schema.trials]
+    for name in filter(None, roles):  # rows must be ordered and weighed as in training
         log.require(name)
-    reading = Reading.of(log, schema, labelled=True, optional=[schema.time, schema.weight])
-    ordered = ingest(log.shares(), reading, model.summary.updates, executor, progress)
-    edges = ordered.edges(ordered.sample(executor, _SAMPLE_ROWS))
-    history = HistoryPass(plan, objective, executor, model.store)
-    leaf_pass = LeafPass(model.head, plan, objective, executor)
-    blocks = history.learn(history.prepare(ordered, edges, schema), 0, keep=False)
+    if schema.group and schema.group not in schema.inputs and log.find(schema.group):
+        schema = replace(schema, columns=(*schema.columns, Codec(schema.group, category=True)))
+    reading = Reading.of(log, schema, labelled=True, optional=roles)
+    return ingest(log, reading, model.summary.updates, executor, progress, ordinal=False, force=force)
+
+
+def _learn(model: Fitted, ordered: Ordered, progress: Progress) -> tuple[Fitted, _Measured]:
+    executor, edges = ordered.executor, ordered.edges(ordered.sample())
+    history = HistoryPass(model.plan, model.objective, executor, model.store)
+    leaf_pass = LeafPass(model.head, model.plan, model.objective, executor)
+    blocks = history.learn(history.prepare(ordered, edges, model.schema), 0, keep=False)
     forests, none = range(model.head.forests), np.zeros(0, np.int64)
-    steps = (Step(stored.block, at % len(forests), none, forests) for at, stored in enumerate(blocks))
+    turns = enumerate(blocks, model.summary.updates)  # so that logs of one block do not all teach one forest
+    steps = (Step(stored.block, at % len(forests), none, forests) for at, stored in turns)
 
     def measured() -> Iterator[Task[_Measured]]:
         for done, scored in enumerate(filter(None, leaf_pass.learn(steps)), 1):
@@ -74,27 +119,7 @@ def update(
             yield executor.submit(_measure, model, scored)
 
     found = total(results(executor, measured()))
-    fault = (
-        _repeat(repeated_share(model.sketch, history.sketch))
-        or _jump(model, found.old)
-        or _unseen(model, found.unseen, ordered.rows)
-    )
-    if fault and not force:
-        raise GbdtlrError(f"{fault} Nothing was changed. If the log is right, pass `--force`.")
-    summary = msgspec.structs.replace(
-        model.summary,
-        rows=model.summary.rows + ordered.rows,
-        updates=model.summary.updates + 1,
-        names=joined_names([model.summary.names, ordered.names]),
-    )
-    sketch = joined(model.sketch, history.sketch, same_log=False)
-    return Updated(
-        dataclasses.replace(
-            model, store=history.store.frozen(), head=leaf_pass.head, sketch=sketch, summary=summary
-        ),
-        found.new.evaluation("the new rows, each scored before it was learned from"),
-        found.old.evaluation("the new rows, scored by the old model"),
-    )
+    return dataclasses.replace(model, store=history.store.frozen(), head=leaf_pass.head), found
 
 
 def _measure(old: Fitted, scored: Scored) -> _Measured:
@@ -102,32 +127,33 @@ def _measure(old: Fitted, scored: Scored) -> _Measured:
     return _Measured(tally(yardstick, scored), tally(yardstick, before), before.unseen)
 
 
-def _repeat(share: float) -> str | None:
-    return f"The model has already learned from this log (about {share:.0%} of its rows)." if share else None
-
-
-def _jump(model: Fitted, old: Tally) -> str | None:
-    found, expected, rows = old.means()
-    if model.objective.clicks:
-        noise = _SIGMAS * np.sqrt(expected * (1 - expected) / rows)
-        jumped = not expected / _JUMP <= found <= expected * _JUMP and abs(found - expected) > noise
-        what = f"click rate is {found:.3%}, where the model expects {expected:.3%}"
-    else:
-        jumped = abs(found - expected) > model.objective.spread * max(0.5, _SIGMAS / np.sqrt(rows))
-        what = f"average label is {found:.4g}, where the model expects {expected:.4g}"
-    return f"The log's {what}. Is the feed of labels broken?" if jumped else None
-
-
-def _unseen(model: Fitted, unseen: Ints, rows: int) -> str | None:
-    if rows < _LEAST_ROWS or not model.summary.unseen:
-        return None
-    shares, usual = unseen / rows, np.array(model.summary.unseen)
-    # An integer may honestly be new in every row, as a day number is.
-    alone = (shares > 0.8) & (usual < 0.2) & [not column.number for column in model.schema.categories]
-    if not alone.any() and not (len(shares) > 3 and np.mean(shares - usual) > 0.3):
-        return None
-    worst = int(np.argmax(shares - usual + alone))
-    return (
-        f"In column {quoted(model.schema.categories[worst].name)}, {shares[worst]:.0%} of the log's values are"
-        f" unseen, where {usual[worst]:.0%} is usual. Have the ids changed their form?"
+def _moved_profile(
+    model: Fitted, validation: Evaluation | None, sample: Rows, moved: dict[str, float], *, forced: bool
+) -> Profile:
+    """What was accepted becomes usual, so that one change needs forcing only once."""
+    profile, usual, now = (
+        model.summary.profile,
+        model.summary.usual_skill,
+        validation.skill if validation else None,
     )
+    spreads = dict(profile.spreads)
+    for codec, _, numbers in sample.columns(model.schema):
+        if numbers is not None and (new := spread(numbers)):
+            old = spreads.get(codec.name, new)
+            spreads[codec.name] = replace(old, low=min(old.low, new.low), high=max(old.high, new.high))
+    drifts = {
+        name: max(far, profile.drifts.get(name, 0))
+        for name, far in moved.items()
+        if forced or name in profile.drifts
+    }
+    if now is not None:
+        usual = now if usual is None else _MEMORY * usual + (1 - _MEMORY) * now
+    return replace(profile, skill=usual, drifts=profile.drifts | drifts, spreads=spreads)
+
+
+def _new_columns(model: Fitted, log: Log) -> list[str]:
+    known = set(map(fold, model.schema.header))
+    new = ", ".join(quoted(name) for name in log.columns if fold(name) not in known)
+    return [
+        f"The model has no place for these new columns, so they were not learned: {new}. Train afresh to use them."
+    ] * bool(new)
