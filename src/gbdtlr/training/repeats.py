@@ -83,7 +83,12 @@ def diagnose(sets: Sets, clicks: bool, inputs: int, counted: bool = False) -> Re
         return Repeats()
     cells = len(np.unique(sets.cells))
     drawn = _pair([_resampled(sizes[stratum], sizes[~stratum], cells) for stratum in strata])
-    if clicks and min(drawn) == 1 < max(drawn) and max(units) == 1:
+    if (
+        clicks
+        and min(drawn) == 1 < max(drawn)
+        and max(units) == 1
+        and not _may_be_habits(sizes, strata, inputs)
+    ):
         units = drawn
     elif not _are_copies(sets, sizes, strata, inputs):
         return Repeats(units=units)
@@ -134,12 +139,16 @@ def _disagree(sets: Sets) -> bool:
     return expected >= 1.5 if not agreed else expected - agreed > max(4 * expected**0.5, 0.1 * expected)
 
 
+def _may_be_habits(sizes: Doubles, strata: list[Flags], inputs: int) -> bool:
+    """A pair of ids that is a habit recurs as a resampled row does. Only resampling ends at even classes."""
+    return inputs <= _NARROW and abs(sizes[strata[1]].sum() / sizes.sum() - 0.5) > 0.005
+
+
 def _are_copies(sets: Sets, sizes: Doubles, strata: list[Flags], inputs: int) -> bool:
     if all(sizes[stratum & (sizes <= _FEW_COPIES)].sum() < 0.5 * sizes[stratum].sum() for stratum in strata):
         return False
     parts, found, chance = _agreement(sets, sizes)
-    # A pair of ids that is a habit recurs as a resampled row does. Only resampling ends at even classes.
-    habits = inputs <= _NARROW and abs(sizes[strata[1]].sum() / sizes.sum() - 0.5) > 0.005
+    habits = _may_be_habits(sizes, strata, inputs)
     for stratum in strata:
         expected = np.sum((parts * (1 - chance))[stratum])
         agreement = 1 - np.sum((parts * (1 - found))[stratum]) / max(expected, 1e-9)
