@@ -6,8 +6,10 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+import pyarrow.fs
 import pytest
 from hypothesis import HealthCheck, settings
+from moto.server import ThreadedMotoServer
 
 import gbdtlr
 from gbdtlr.cli import main
@@ -124,3 +126,15 @@ def codes():
         return dict(zip(store.keys().tolist(), store.entries["counts"][:, CODE_COLUMN].tolist(), strict=True))
 
     return codes
+
+
+@pytest.fixture
+def s3():
+    """A function from a path in a fresh bucket to its URI, and the file system."""
+    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+    server.start()
+    query = f"scheme=http&endpoint_override=127.0.0.1:{server.get_host_and_port()[1]}&region=us-east-1"
+    system, _ = pyarrow.fs.FileSystem.from_uri(f"s3://dummy:dummy@logs?{query}&allow_bucket_creation=true")
+    system.create_dir("logs")
+    yield lambda path: f"s3://dummy:dummy@logs/{path}?{query}", system
+    server.stop()

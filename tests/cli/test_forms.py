@@ -99,15 +99,15 @@ def test_a_headerless_file_may_be_scored_without_its_label(cli, click_table, csv
 
 
 def test_ids_are_exact_but_for_formulas(cli, small_model_path, write, tmp_path):
-    exact = ["18446744073709551615", "007", "-12", "+a/b==", "1e5", "a,b", 'say "x"', "NA"]
-    formulas = ["=1+1", "@SUM(A1)", "-2+cmd|' /C calc'!A0"]
+    exact = ["18446744073709551615", "007", "-12", "-1.5", "1e5", "a,b", 'say "x"', "NA"]
+    formulas = ["=1+1", "+A1", "-2+3+cmd", "@SUM(A1)", "-2+cmd|' /C calc'!A0"]
     rows = [{"id": name, "site": "news", "banner": 1005, "price": 1} for name in exact + formulas]
     log = write("\n".join(map(json.dumps, rows)))
     run = cli("predict", small_model_path, log)
     assert [row[0] for row in csv.reader(run.out.splitlines()[1:])] == exact + [
         f"'{text}" for text in formulas
     ]
-    assert "3 ids would run as formulas" in run.err
+    assert "5 ids would run as formulas" in run.err
     cli("predict", small_model_path, log, "-o", tmp_path / "out.parquet")
     assert pq.read_table(tmp_path / "out.parquet")["id"].to_pylist() == exact + formulas
 

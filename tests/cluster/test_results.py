@@ -11,7 +11,6 @@ import pyarrow.csv
 import pyarrow.fs
 import pyarrow.parquet as pq
 import pytest
-from moto.server import ThreadedMotoServer
 
 import gbdtlr
 from gbdtlr.cluster import executor_for
@@ -118,18 +117,6 @@ def test_the_model_is_sent_once_and_then_freed(cluster, csv, model):
     while any(cluster.client.has_what().values()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
-
-
-@pytest.fixture
-def s3():
-    """A function from a path in a fresh bucket to its URI, and the file system."""
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    query = f"scheme=http&endpoint_override=127.0.0.1:{server.get_host_and_port()[1]}&region=us-east-1"
-    system, _ = pyarrow.fs.FileSystem.from_uri(f"s3://dummy:dummy@logs?{query}&allow_bucket_creation=true")
-    system.create_dir("logs")
-    yield lambda path: f"s3://dummy:dummy@logs/{path}?{query}", system
-    server.stop()
 
 
 def test_s3(cluster, s3, csv, model, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 import gbdtlr
 from gbdtlr import GbdtlrError
 from gbdtlr.columns.decimals import read_marked
-from gbdtlr.columns.kinds import infer_codec
+from gbdtlr.columns.kinds import Evidence
 from gbdtlr.logs.log import open_log
 
 
@@ -17,8 +17,10 @@ def numbers(write):
     def numbers(values, separator, decimal=None):
         log = open_log(write(f"click{separator}x\n" + "".join(f"1{separator}{value}\n" for value in values)))
         batch = next(log.chunks()).read(["x"])
-        codec = infer_codec(batch, "x", decimal)
-        return read_marked(codec, batch, decimal)[0].numbers if codec.number else None
+        codec = Evidence.of(batch, "x", decimal).codec("x")
+        return (
+            read_marked(codec, batch, decimal)[0].numbers if codec.number and not codec.time_format else None
+        )
 
     return numbers
 

@@ -1,7 +1,8 @@
 import pyarrow as pa
 import pytest
 
-from gbdtlr.columns.kinds import infer_codec, lost_digits
+from gbdtlr.columns.kinds import Evidence
+from gbdtlr.columns.spellings import lost_digits
 from gbdtlr.logs.chunks import Batch, Origin
 
 WHOLE = [str(7 * at % 300) for at in range(200)]
@@ -9,7 +10,9 @@ AMOUNTS = [f"{whole}.25" for whole in WHOLE]
 
 
 def role(values):
-    return infer_codec(Batch.of([pa.array(values)], ["x"], Origin(len(values), str)), "x").role
+    return (
+        Evidence.of(Batch.of([pa.array(values)], ["x"], Origin(len(values), str)), "x", None).codec("x").role
+    )
 
 
 def test_numbers():

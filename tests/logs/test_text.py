@@ -4,7 +4,7 @@ import csv
 import io
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from gbdtlr.logs.log import open_log
@@ -44,6 +44,13 @@ FORMS = {
     "header again with bom": third_line("\ufeff" + QUOTED.partition("\n")[0].upper() + "\n"),
     "title": "Clicks in March\n\n" + CLEAN,
     "padded title": "Clicks in March,,\n,,\n" + CLEAN,
+    "hive": CLEAN.replace(",", "\x01"),
+    "colons": CLEAN.replace(",", "::"),
+    "quoted colons": QUOTED.replace(",", "::"),
+    "one space": CLEAN.replace(",", " "),
+    "comment": "# exported on Monday, by hand\n" + CLEAN,
+    "row names": '"click","site","price"\n'
+    + "".join(f'"{i}",{row}\n' for i, row in enumerate(BODY.split(), 1)),
     "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
 }
 
@@ -73,6 +80,7 @@ FAULTS = {
     "header not utf-8": (CLEAN.replace("site", "广告").encode("gbk"), "line 1.*encoding="),
     "utf-16": (CLEAN.encode("utf-16"), "encoding='utf-16'"),
     "binary": (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary file"),
+    "tar": (b"log.csv".ljust(257, b"\0") + b"ustar\0", "tar archive. Unpack"),
     "old spreadsheet": (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "spreadsheet"),
     "no header": (BODY, "no column names, so 'click'"),
 }
@@ -84,6 +92,25 @@ def test_names_the_fault(read, write, fault, chunk_bytes):
     content, message = FAULTS[fault]
     with pytest.raises(GbdtlrError, match=message):
         read(write(content), known=["click"], chunk_bytes=chunk_bytes)
+
+
+@pytest.mark.parametrize("chunk_bytes", [7, 100, 1 << 24])
+@pytest.mark.parametrize(
+    "queries", [{50: '"cheap tv'}, {50: '"cheap tv', 250: 'tv 55"'}, {0: '"a', 299: '"b'}]
+)
+def test_a_stray_quote_in_tabs_is_text(read, write, queries, chunk_bytes):
+    cells = [queries.get(row, "tv") for row in range(300)]
+    for line, header in (("1\t{}\n", "click\tquery\n"), ("{}\t1\n", "query\tclick\n")):
+        path = write(header + "".join(map(line.format, cells)))
+        assert read(path, known=["click"], chunk_bytes=chunk_bytes)["query"] == cells
+
+
+@pytest.mark.parametrize("chunk_bytes", [7, 1 << 24])
+def test_sparks_escapes_are_told_from_a_path(read, write, chunk_bytes):
+    spark = 'a,b\n1,"tv 55\\", black"\n\\N,"say \\"hi\\""\n2,"x\\\\\\"\ny"\n'
+    expected = {"a": ["1", "\\N", "2"], "b": ['tv 55", black', 'say "hi"', 'x\\"\ny']}
+    assert read(write(spark), chunk_bytes=chunk_bytes) == expected
+    assert read(write('a,b\n"C:\\dir\\","x"\n'), chunk_bytes=chunk_bytes) == {"a": ["C:\\dir\\"], "b": ["x"]}
 
 
 def test_limits(read, write):
@@ -105,7 +132,7 @@ def test_options(read, write):
     assert read(write(CLEAN.replace(",", "\x01")), options={"separator": "\x01"}) == TABLE
     assert read(write("7,8\n1,2\n"), options={"header": True}) == {"7": ["1"], "8": ["2"]}
     assert read(write("a,b\n1,2\n"), options={"header": False}) == {"1": ["a", "1"], "2": ["b", "2"]}
-    for bad in ({"encoding": "zip"}, {"separator": "::"}, {"decimal": ";"}, {"skip_rows": -1}):
+    for bad in ({"encoding": "zip"}, {"separator": "tabs"}, {"decimal": ";"}, {"skip_rows": -1}):
         with pytest.raises(GbdtlrError, match=f"{next(iter(bad))}="):
             ReadOptions(**bad)
 
@@ -167,6 +194,9 @@ CELLS = st.text(alphabet='ab7 ,;|\t"\n\r广', max_size=6).map(lambda text: text.
     chunk_bytes=st.sampled_from([1, 5, 30, 1 << 24]),
 )
 def test_random_dialects(batches, tmp_path_factory, rows, separator, end, quoting, filler, bom, chunk_bytes):
+    # Lines that are each a whole row of tabs are rows, whatever their quotes.
+    assume(separator != "\t" or not any("\t" in a + b and {"\n", "\r"} & set(a + b) for a, b, _ in rows))
+
     def line(cells):
         out = io.StringIO()
         csv.writer(out, delimiter=separator, quoting=quoting).writerow(cells)

@@ -44,10 +44,15 @@ class Opened:
     model_path: Path | None = None
 
     @classmethod
-    def of(cls, model: Fitted | Path, data: object, read: ReadOptions) -> "Opened":
+    def of(cls, model: Fitted | Path, data: object, read: ReadOptions, *, scoring: bool = False) -> "Opened":
+        """When `scoring`, a row of empty cells is a row."""
         fitted, path = (model, None) if isinstance(model, Fitted) else (file.load(model), model)
         return cls(
-            fitted, open_log(data, read, known=fitted.schema.header, optional=[fitted.schema.label]), path
+            fitted,
+            open_log(
+                data, read, known=fitted.schema.header, optional=[fitted.schema.label], every_row=scoring
+            ),
+            path,
         )
 
     def _check_output(self, path: Path | None, kind: Kind) -> None:

@@ -28,7 +28,11 @@ class Model:
 
     def predict(self, data: object, *, threads: int | None = None, **read: Any) -> Doubles:
         """Each row's click probability, or its amount for a regression model."""
-        return measuring.predictions(self._fitted, self._open(data, read).log, threads)
+        scores, unseen = measuring.predictions(
+            self._fitted, self._open(data, read, scoring=True).log, threads
+        )
+        warn(measuring.unseen_notes(self._fitted, unseen, len(scores)))
+        return scores
 
     def predict_one(self, row: Mapping[str, Any]) -> float:
         """The prediction for one row, given as a dict of raw values."""
@@ -45,7 +49,7 @@ class Model:
         **read: Any,
     ) -> int:
         """Write the predictions as a folder of parts, as a cluster must, and return the number of rows."""
-        return self._open(data, read).predict(folder, id, threads, client, parts=True).gaps.rows
+        return self._open(data, read, scoring=True).predict(folder, id, threads, client, parts=True).gaps.rows
 
     def evaluate(
         self,
@@ -104,7 +108,7 @@ class Model:
             if row is not None:
                 raise GbdtlrError("`--row` needs a log to pick from.")
             return explain(self._fitted, rules=rules)
-        log = self._open(data, read).log
+        log = self._open(data, read, scoring=True).log
         return explain_log(self._fitted, log, rules) if row is None else explain_row(self._fitted, log, row)
 
     def update(
@@ -130,8 +134,8 @@ class Model:
         found = self._fitted.summary.validation
         return found.as_dict() if found else None
 
-    def _open(self, data: object, read: dict[str, Any]) -> Opened:
-        return Opened.of(self._fitted, data, ReadOptions(**read))
+    def _open(self, data: object, read: dict[str, Any], *, scoring: bool = False) -> Opened:
+        return Opened.of(self._fitted, data, ReadOptions(**read), scoring=scoring)
 
     def _repr_html_(self) -> str:
         return self.report()._repr_html_()

@@ -36,7 +36,7 @@ def predict(
     """Score each row of a log."""
     from gbdtlr.api.commands import Opened
 
-    output, opened = None if output == "-" else output, Opened.of(model_path, logs, read)
+    output, opened = None if output == "-" else output, Opened.of(model_path, logs, read, scoring=True)
     written = opened.predict(output, id, threads, scheduler, parts=bool(scheduler))
     rows, gaps = written.gaps.rows, written.gaps.as_dict(opened.model.schema)
     if as_json and output:

@@ -34,8 +34,21 @@ _TRUE, _FALSE, _INF, _INFINITY = _words(["true", "false", "inf", "infinity"], in
 _POWERS = 10.0 ** np.arange(309)
 (_NO_BREAK_SPACE,) = _words("\u00a0")
 _WIDE_SPACES = _words("\u2007\u2009\u200b\u202f\u3000\ufeff")  # three bytes each
+(_ZERO,) = _words(["0E-"])
 _MINUS, _APOSTROPHE = _words("\u2212\u2019")
-LONGEST_FIGURE = 64  # bytes of a number that has separators
+SPARE_BYTES = 1024  # for a cell that is respelt: a number with separators, or words in lower case
+YES, NO = ("true", "yes", "y", "t"), ("false", "no", "n", "f")
+_YES, _NO, (_NA,) = _words(YES, int(_LOWER)), _words(NO, int(_LOWER)), _words(["NA"])
+NA_KEY = np.uint64((1 << 63) + 1)  # of NA, where that is not missing
+_CASED = 0x2000  # the alphabets that have cases lie below this character
+
+
+def _lowered(code: int) -> int:
+    lower = chr(code).lower().replace("ς", "σ")
+    return ord(lower) if len(lower) == 1 and len(lower.encode()) == len(chr(code).encode()) else code
+
+
+_LOWERED = np.array(list(map(_lowered, range(_CASED))), np.uint16)
 
 
 @scanner
@@ -101,7 +114,10 @@ def cell_key(data: Any, start: int, stop: int) -> Any:
                 value = value * 10 + byte_at(data, at) - 48
     if others == 0 and 0 < stop - first <= 18 and (byte_at(data, first) != 48 or stop - first == 1):
         return np.uint64(value if first == start else -value)
-    if stop - start > 4 and byte_at(data, stop - 3) == 43:  # R writes 100000 as 1e+05
+    # R writes 100000 as 1e+05, and a decimal type writes 0 as 0E-10.
+    if stop - start > 3 and (
+        _word(data, start, start + 3) == _ZERO or (stop - start > 4 and byte_at(data, stop - 3) == 43)
+    ):
         number, kind = cell_number(data, start, stop)
         if kind == INTEGER and abs(number) < 1e15:
             return np.uint64(np.int64(number))
@@ -206,4 +222,49 @@ def plain_number(data: Any, start: int, stop: int, mark: int, out: Bytes) -> int
         size += 1
     if not sound or (whole and groups and (digits != 3 or lakhs)):
         out[0], size = ord("!"), 1
+    return size
+
+
+@scanner
+def yes_or_no(data: Any, start: int, stop: int) -> float:
+    """1, 0, or NaN for other text."""
+    word = _word(data, start, min(stop, start + 8)) | _LOWER
+    return 1.0 if _among(word, _YES) else 0.0 if _among(word, _NO) else np.nan
+
+
+@scanner
+def has_figures(data: Any, start: int, stop: int) -> bool:
+    """Whether it has a digit other than 0, and so is more likely a spoilt value than a mark for none."""
+    found = False
+    for at in range(start, stop):
+        found |= ord("1") <= byte_at(data, at) <= ord("9")
+    return found
+
+
+@scanner
+def is_na(data: Any, start: int, stop: int) -> bool:
+    return stop - start == 2 and _word(data, start, stop) == _NA
+
+
+@scanner
+def plain_words(data: Any, start: int, stop: int, out: Bytes) -> int:
+    """Copy trimmed text to `out` in lower case, with one plain space between words. Gives the length."""
+    size = 0
+    while start < stop:
+        lead = byte_at(data, start)
+        width = min(1 + (lead >= 0xC0) + (lead >= 0xE0), stop - start)
+        code = lead if width == 1 else lead & (0x3F >> (width - 1))
+        for at in range(1, width):
+            code = code << 6 | byte_at(data, start + at) & 0x3F
+        if lead <= 32 or (width > 1 and _is_space(_word(data, start, start + width))):
+            out[size] = 32
+            size += size > 0 and out[size - 1] != 32
+        else:
+            if code < _CASED and (lead < 0x80 or 0xC0 <= lead < 0xF0):
+                code = int(_LOWERED[code])
+            for at in range(width - 1, 0, -1):
+                out[size + at], code = 0x80 | code & 0x3F, code >> 6
+            out[size] = code if width == 1 else lead & ~(0x3F >> (width - 1)) | code
+            size += width
+        start += width
     return size

@@ -14,22 +14,24 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from gbdtlr.columns import cells
 from gbdtlr.columns.cells import BLANK, DECIMAL, ID_LIKE, INTEGER, MISSING_KEY, TEXT
-from gbdtlr.columns.times import FORMATS, date_seconds, number_seconds, on_clock
+from gbdtlr.columns.times import DURATION, FORMATS, date_seconds, number_seconds, on_clock
 from gbdtlr.logs.buffers import composed, floats, from_numpy, from_texts, nulls, text_view, view
 from gbdtlr.logs.texts import as_text, spelt
 from gbdtlr.runtime.arrays import Bytes, Doubles, Keys, Records
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.runtime.jit import read_only, uncounted_kernel
+from gbdtlr.runtime.jit import read_only, scanner, uncounted_kernel
 from gbdtlr.runtime.memory import pointer
 
 Clock = Literal["hour of day", "weekday"]
 Mark = Literal[".", ","]
 CLOCKS: tuple[Clock, ...] = ("hour of day", "weekday")
+_SWITCHES = ("age", "words", "padded", "na", "boolean", "lenient")
 # A codec as kernels take it. `time` and `clock` count from 1 in FORMATS and CLOCKS, and `decimal` is a byte.
-_RECORD = np.dtype([(name, "u1") for name in ("category", "number", "decimal", "time", "clock")])
+_RECORD = np.dtype([(name, "u1") for name in ("category", "number", "decimal", "time", "clock", *_SWITCHES)])
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _NESTED = (list, tuple, dict, set, np.ndarray)
 _LONGEST_TIME = 100  # characters; a server must not be made to remember long texts
@@ -53,6 +55,13 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
     time_format: str | None = None  # one of FORMATS or a strptime pattern, for a time
     clock: Clock | None = None  # what is taken of that time, if not its seconds since 1970
     source: str | None = None  # the log's column, if this one is derived from it
+    age: bool = False  # a time that is taken as the seconds from it to the row's own
+    words: bool = False  # letter case and the kind of space do not count
+    padded: bool = False  # ids of one width, whose leading zeros do not count
+    na: bool = False  # NA is a value, since the column has empty cells too
+    boolean: bool = False  # yes, no and their kin are 1 and 0
+    lenient: bool = False  # a word among the numbers is a missing number, and a category
+    exact: Literal["zeros", "digits"] | None = None  # what its ids would lose if they came as numbers
 
     def __post_init__(self) -> None:
         if self.time_format not in (None, *FORMATS) and not self.pattern:
@@ -63,7 +72,7 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def role(self) -> str:
-        return " and ".join(["number"] * self.number + ["category"] * self.category)
+        return " and ".join(["number"] * self.number + ["category"] * self.category) + " (its age)" * self.age
 
     @property
     def column(self) -> str:
@@ -85,13 +94,25 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
             raise GbdtlrError(
                 f"Column {quoted(self.column)} holds a {type(value).__name__}, not a number or text."
             )
+        if self.exact == "digits" and isinstance(value, float | np.floating) and abs(float(value)) >= 2**53:
+            raise self.rounded()
+        if self.time_format == DURATION and isinstance(value, dt.timedelta | np.timedelta64):
+            value = (
+                value / np.timedelta64(1, "s") if isinstance(value, np.timedelta64) else value.total_seconds()
+            )
         text = spelt(value) or ""
         if self.pattern and len(text) < _LONGEST_TIME:
             return _as_iso(text, self.pattern)
         return text.replace(".", ",") if self.decimal == "," and not isinstance(value, str | bytes) else text
 
+    def rounded(self) -> GbdtlrError:
+        return GbdtlrError(
+            f"Column {quoted(self.column)} holds ids that have lost their {self.exact} by being read as numbers,"
+            " so they would not be found. Read it as text: in pandas, with dtype=str."
+        )
+
     def read(self, column: pa.Array) -> Cells:
-        """An Arrow array of any flat type."""
+        """An Arrow array of any flat type. An age is given as the time that it starts from."""
         kind, rows = column.type, len(column)
         if pa.types.is_dictionary(kind):
             values = pa.concat_arrays([column.dictionary, pa.nulls(1, column.dictionary.type)])
@@ -106,12 +127,12 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
         if native is None or not _read_native(native, out):
             offsets, data = text_view(composed(self._texts(column)))
             read_cells(
-                records([self]),
+                records([replace(self, age=False)]),
                 read_only(data),
                 read_only(offsets),
                 0,
                 out,
-                np.empty(cells.LONGEST_FIGURE, np.uint8),
+                np.empty(cells.SPARE_BYTES, np.uint8),
             )
         if column.null_count:
             blank = np.flatnonzero(nulls(column))
@@ -125,7 +146,7 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
         """The column's numbers, if Arrow holds them in binary."""
         if not self.time_format:
             return column if _is_numeric(column.type) else None
-        if not is_time(column.type):
+        if not (pa.types.is_duration if self.time_format == DURATION else is_time)(column.type):
             return None
         column = column.cast(pa.timestamp("ms")) if pa.types.is_date(column.type) else column
         ticks = _TICKS[column.type.unit]
@@ -159,7 +180,8 @@ def records(codecs: Sequence[Codec]) -> Records:
     def record(codec: Codec) -> tuple[int, ...]:
         time = codec.time_format and FORMATS.index("iso" if codec.pattern else codec.time_format) + 1
         clock = codec.clock and CLOCKS.index(codec.clock) + 1
-        return codec.category, codec.number, ord(codec.decimal or "\0"), time or 0, clock or 0
+        switches = (getattr(codec, name) for name in _SWITCHES)
+        return codec.category, codec.number, ord(codec.decimal or "\0"), time or 0, clock or 0, *switches
 
     return read_only(np.array(list(map(record, codecs)), _RECORD))
 
@@ -191,36 +213,67 @@ def _read_native(column: pa.Array, out: Cells) -> bool:
 
 @uncounted_kernel
 def read_cells(codecs: Any, data: Any, starts: Any, gap: int, out: Cells, spare: Bytes) -> None:
-    """Read rows of one cell for each codec. Each cell ends `gap` bytes before the next one starts."""
+    """Read rows of one cell for each codec. Each cell ends `gap` bytes before the next one starts.
+
+    A time that is neither number nor category is the row's own, from which the ages after it are taken.
+    """
     keys = numbers = column = 0
-    seconds, last = np.nan, (np.nan, 0)
+    seconds, now, last = np.nan, np.nan, (np.nan, 0)
     for cell in range(len(starts) - 1):
         codec, text = codecs[column], pointer(data)
         column = column + 1 if column + 1 < len(codecs) else 0
         start, stop = cells.trimmed(text, np.int64(starts[cell]), np.int64(starts[cell + 1]) - gap)
         number, kind = np.nan, TEXT
-        if codec.number:
+        if codec.number or codec.time:
+            digits, first, end = text, start, stop
             if codec.decimal and stop - start <= len(spare):
-                text, start, stop = (
+                digits, first, end = (
                     pointer(spare),
                     0,
                     cells.plain_number(text, start, stop, codec.decimal, spare),
                 )
-            number, kind = cells.cell_number(text, start, stop)
+            number, kind = cells.cell_number(digits, first, end)
+            if kind != TEXT:
+                text, start, stop = digits, first, end
             if codec.time and kind != BLANK:
                 if kind == TEXT:
                     seconds, last = date_seconds(text, start, stop, codec.time - 1), (np.nan, 0)
-                elif (
-                    last[0] != number or last[1] != codec.time
-                ):  # neighbouring cells mostly hold the same time
+                elif last[0] != number or last[1] != codec.time:  # neighbouring cells mostly hold one time
                     seconds, last = number_seconds(number, codec.time - 1), (number, codec.time + 0)
                 number = on_clock(codec.clock == 2, seconds) if codec.clock else seconds
                 kind = INTEGER if number == number else TEXT
-            out.numbers[numbers], out.kinds[numbers] = number, kind
-            numbers += 1
+            elif codec.boolean and kind == TEXT:
+                number = cells.yes_or_no(text, start, stop)
+                kind = INTEGER if number == number else TEXT
+            if codec.number:
+                excused = (
+                    kind == TEXT
+                    and codec.lenient
+                    and (codec.category or not cells.has_figures(text, start, stop))
+                )
+                out.numbers[numbers] = now - number if codec.age else number
+                out.kinds[numbers] = BLANK if excused else kind
+                numbers += 1
+            else:
+                now = number
         if codec.category:
-            if kind == BLANK or codec.time:
+            if kind == BLANK or (kind == INTEGER and (codec.time or codec.boolean)):
                 out.keys[keys] = np.uint64(np.int64(number)) if number == number else MISSING_KEY
             else:
-                out.keys[keys] = cells.cell_key(text, start, stop)
+                out.keys[keys] = _key(codec, text, start, stop, spare)
             keys += 1
+
+
+@scanner
+def _key(codec: Any, text: Any, start: int, stop: int, spare: Bytes) -> Any:
+    while codec.padded and stop - start > 1 and text[start] == ord("0") and text[start + 1] != ord("."):
+        start += 1
+    if codec.na and cells.is_na(text, start, stop):
+        return cells.NA_KEY
+    key = np.uint64(0)
+    for turn in range(2):  # a loop, so that the hash is compiled once
+        key = cells.cell_key(text, start, stop)
+        if turn or not codec.words or key == MISSING_KEY or stop - start > len(spare):
+            break
+        text, start, stop = pointer(spare), 0, cells.plain_words(text, start, stop, spare)
+    return key

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from gbdtlr.columns.cells import TEXT
 from gbdtlr.columns.codec import Cells, Codec
-from gbdtlr.logs.buffers import from_texts
+from gbdtlr.logs.buffers import from_texts, text_view
 from gbdtlr.logs.chunks import Batch, Origin
 from gbdtlr.logs.request import MISSING, fold
 from gbdtlr.runtime.errors import GbdtlrError, quoted
@@ -29,17 +29,21 @@ _FIGURE_SHARE = 0.8  # of a column's values; the rest may be stray words
 def read_marked(codec: Codec, batch: Batch, stated: str | None) -> tuple[Cells, Any]:
     """A column's cells, and the mark that its first rows were read with, or None if they are plain."""
     column = batch.table[codec.column]
-    if not codec.number or codec.time_format:
+    if not codec.number or codec.time_format or (codec.boolean and codec.lenient):
         return codec.read(column), None
     if not (codec.decimal or stated or any(origin.semicolons for origin in batch.origins)):
         cells = codec.read(column)
-        if not (cells.kinds == TEXT).any():
+        if not (cells.kinds == TEXT).any() and not (codec.lenient and _has_commas(column)):
             return cells, None
     parts, start = [], 0
     for origin in batch.origins:
         parts.append(_settled(codec, column[start : start + origin.rows], origin, stated))
         start += origin.rows
     return Cells._make(map(np.concatenate, zip(*(cells for cells, _ in parts), strict=True))), parts[0][1]
+
+
+def _has_commas(column: pa.Array) -> bool:
+    return column.type == pa.string() and ord(",") in text_view(column)[1]
 
 
 def marks_of(values: Iterable[str], stated: str | None = None) -> set[str]:
@@ -62,7 +66,7 @@ def _readings(codec: Codec, column: pa.Array, stated: str | None) -> dict[str, C
 def _settled(codec: Codec, column: pa.Array, origin: Origin, stated: str | None) -> tuple[Cells, str | None]:
     readings = _readings(codec, column, stated)
     point, comma = readings["."], readings.get(",", readings["."])
-    point_faults, comma_faults = (np.count_nonzero(cells.kinds == TEXT) for cells in (point, comma))
+    point_faults, comma_faults = (np.count_nonzero(np.isnan(cells.numbers)) for cells in (point, comma))
     if point_faults < comma_faults:
         return point, "."
     doubtful = (point.numbers != comma.numbers) & ~np.isnan(comma.numbers)

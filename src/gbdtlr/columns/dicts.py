@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, cycle
 from typing import Any
-from unicodedata import normalize
 
 from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.schema import Schema
@@ -13,6 +12,7 @@ from gbdtlr.logs.buffers import from_texts
 from gbdtlr.logs.chunks import Batch, Origin
 from gbdtlr.logs.request import fold
 from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion
+from gbdtlr.runtime.unicode import nfc
 
 Row = Mapping[str, Any]
 _PLAIN = frozenset([str, int, bool, type(None)])  # `%s` spells these as a file would
@@ -23,7 +23,7 @@ class Speller:
     """Safe to call from many threads. A `context` holds values that rows share; a row's own value wins."""
 
     def __init__(self, schema: Schema) -> None:
-        self._codecs, self._names = schema.columns, [codec.column for codec in schema.columns]
+        self._codecs, self._names = schema.cells, [codec.column for codec in schema.cells]
         self._known, self._pick = frozenset(self._names), _picker(self._names)
         self._verbatim = all(codec.verbatim for codec in self._codecs)
         self._template = "\0".join(["%s"] * len(self._names))
@@ -101,7 +101,7 @@ class Speller:
 
 
 def _encoded(text: str) -> bytes:
-    return text.encode() if text.isascii() else normalize("NFC", text).encode(errors="backslashreplace")
+    return text.encode() if text.isascii() else nfc(text).encode(errors="backslashreplace")
 
 
 def _folded(name: object) -> str:

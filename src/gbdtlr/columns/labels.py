@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gbdtlr.columns.cells import NO, YES
 from gbdtlr.columns.schema import Schema
 from gbdtlr.logs.buffers import view
 from gbdtlr.logs.chunks import Batch
@@ -15,7 +16,7 @@ from gbdtlr.logs.texts import as_text
 from gbdtlr.runtime.arrays import Doubles, Ints
 from gbdtlr.runtime.errors import quoted
 
-_USUAL = dict.fromkeys(["true", "yes", "y", "t"], "1") | dict.fromkeys(["false", "no", "n", "f"], "0")
+_USUAL = dict.fromkeys(YES, "1") | dict.fromkeys(NO, "0")
 
 
 def spelling(value: object) -> str:

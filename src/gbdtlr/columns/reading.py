@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from gbdtlr.columns.cells import TEXT
 from gbdtlr.columns.codec import Cells, Codec
@@ -11,7 +12,8 @@ from gbdtlr.columns.decimals import read_marked
 from gbdtlr.columns.labels import read_clicks
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
-from gbdtlr.logs.chunks import Batch, Chunk
+from gbdtlr.columns.spellings import lost_digits
+from gbdtlr.logs.chunks import Batch, Chunk, Share
 from gbdtlr.logs.log import Log
 from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.errors import quoted
@@ -42,30 +44,32 @@ class Reading:
             schema, {name: log.require(name) for name in needed + present}, labelled, log.options.decimal
         )
 
+    def shares(self, log: Log) -> list[Share]:
+        return log.shares(self.names.values())
+
     def batch(self, chunk: Chunk) -> Batch:
         """The chunk's columns, under the schema's names."""
         batch = chunk.read(list(self.names.values()))
         return replace(batch, table=batch.table.rename_columns(list(self.names))) if self.names else batch
 
     def all_rows(self, log: Log) -> Iterator[Rows]:
-        return (self.rows(self.batch(chunk)) for chunk in log.chunks())
+        return (self.rows(self.batch(chunk)) for chunk in log.chunks(self.names.values()))
 
     def rows(self, batch: Batch) -> Rows:
         schema = self.schema
         keys = np.empty((len(schema.categories), batch.rows), np.uint64)
         numbers = np.empty((len(schema.numbers), batch.rows), np.float32)
-        key_columns, number_columns = iter(keys), iter(numbers)
+        key_columns, number_columns, time = iter(keys), iter(numbers), np.zeros(batch.rows)
+        if schema.time in self.names:
+            time = self._cells(batch, Codec(schema.time, number=True, time_format=schema.time_format)).numbers
         for codec in schema.columns:
             cells = self._cells(batch, codec)
             if codec.category:
                 next(key_columns)[:] = cells.keys
             if codec.number:
                 with np.errstate(over="ignore"):
-                    next(number_columns)[:] = cells.numbers
-        rows = Rows.of(np.ascontiguousarray(keys.T), np.ascontiguousarray(numbers.T))
-        if schema.time in self.names:
-            time = Codec(schema.time, number=True, time_format=schema.time_format)
-            rows = rows._replace(time=self._cells(batch, time).numbers)
+                    next(number_columns)[:] = time - cells.numbers if codec.age else cells.numbers
+        rows = Rows.of(np.ascontiguousarray(keys.T), np.ascontiguousarray(numbers.T))._replace(time=time)
         if self.labelled and schema.trials in self.names:
             clicks, trials = self._counts(batch, schema.trials)
             rows = rows._replace(label=clicks / trials.clip(1), weight=trials, trials=trials.clip(1))
@@ -75,8 +79,13 @@ class Reading:
             rows = rows._replace(weight=rows.weight * self._weights(batch, schema.weight))
         return rows
 
+    def _read(self, batch: Batch, codec: Codec) -> Cells:
+        return read_marked(codec, batch, self.decimal)[0]
+
     def _cells(self, batch: Batch, codec: Codec) -> Cells:
-        cells, remedy = read_marked(codec, batch, self.decimal)[0], _NOT_A_NUMBER
+        if codec.exact and _has_lost(codec, batch.table[codec.column]):
+            raise codec.rounded()
+        cells, remedy = self._read(batch, codec), _NOT_A_NUMBER
         if codec.time_format:
             remedy = (
                 f"That is not a time in the format {quoted(codec.time_format)}."
@@ -86,9 +95,8 @@ class Reading:
         return cells
 
     def _amounts(self, batch: Batch, name: str) -> Doubles:
-        return read_marked(Codec(name, number=True, decimal=self.schema.decimal), batch, self.decimal)[
-            0
-        ].numbers
+        codec = Codec(name, number=True, decimal=self.schema.decimal)
+        return read_marked(codec, batch, self.decimal)[0].numbers
 
     def _labels(self, batch: Batch) -> Doubles:
         if self.schema.task == "classification":
@@ -113,3 +121,11 @@ class Reading:
         batch.refuse(name, ~((weights >= 0) & (weights < _LARGEST)), "A weight is a number, 0 or more.")
         weights[weights < 1 / _LARGEST] = 0  # their squares would vanish, and leave 0 / 0
         return weights
+
+
+def _has_lost(codec: Codec, column: pa.Array) -> bool:
+    if codec.exact == "digits":
+        return lost_digits(column, codec.column)
+    return (
+        pa.types.is_integer(column.type) or pa.types.is_floating(column.type)
+    ) and column.null_count < len(column)

@@ -44,4 +44,11 @@ class Schema(msgspec.Struct, frozen=True):
     @property
     def inputs(self) -> list[str]:
         """The log's columns that a row must have to be scored."""
-        return list(dict.fromkeys(codec.column for codec in self.columns))
+        return list(dict.fromkeys(codec.column for codec in self.cells))
+
+    @property
+    def cells(self) -> tuple[Codec, ...]:
+        """A codec for each cell of a row to be scored: its time if ages need that, then the inputs."""
+        if self.time and any(codec.age for codec in self.columns):
+            return Codec(self.time, time_format=self.time_format), *self.columns
+        return self.columns

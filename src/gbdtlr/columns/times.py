@@ -11,16 +11,35 @@ import numpy as np
 from gbdtlr.columns.cells import byte_at
 from gbdtlr.runtime.jit import inline, scanner
 
-ORDER = "order"
+ORDER, DURATION = "order", "duration"
 DATES = ("iso", "day-first", "month-first")
 # Six digits are too often a plain count to be taken for yymmdd.
-GUESSED = ("yyyymmdd", "yymmddhh", "yyyymmddhh", "yyyymmddhhmm", "yyyymmddhhmmss", "epoch")
-FORMATS = (*DATES, "yymmdd", *GUESSED, "seconds", "milliseconds", "microseconds", "nanoseconds", ORDER)
+GUESSED = (
+    "yyyymmdd",
+    "yymmddhh",
+    "yyyymmddhh",
+    "yyyymmddhhmm",
+    "yyyymmddhhmmss",
+    "yyyymmddhhmmssfff",
+    "epoch",
+)
+FORMATS = (
+    *DATES,
+    "yymmdd",
+    *GUESSED,
+    "seconds",
+    "milliseconds",
+    "microseconds",
+    "nanoseconds",
+    ORDER,
+    DURATION,
+)
 EARLIEST, LATEST = 3e8, 4.2e9  # 1979 to 2103: narrow enough for a count's size to show its unit
 
 _DAY_FIRST, _MONTH_FIRST, _COMPACT, _EPOCH, _ORDER = map(
     FORMATS.index, ("day-first", "month-first", "yymmdd", "epoch", ORDER)
 )
+_DURATION = FORMATS.index(DURATION)
 _DIGITS = np.array([len(name) for name in FORMATS])
 _YEAR_DIGITS = np.array([name.count("y") for name in FORMATS])
 _TENS = 10 ** np.arange(19)
@@ -32,7 +51,7 @@ def _packed(words: str) -> Any:
 
 _MONTHS = _packed("jan feb mar apr may jun jul aug sep oct nov dec")
 _IDLE = _packed("mon tue wed thu fri sat sun st nd rd th t z utc gmt")
-_AM, _PM = _packed("am pm")
+_AM, _PM, _DAY = _packed("am pm day")
 _PUNCTUATION = np.frombuffer(" +-/.,:_年月日\u00a0\u202f".encode(), np.uint8).copy()
 
 
@@ -61,15 +80,16 @@ def _in_format(number: float, form: int) -> float:
     if form < _COMPACT or not np.isfinite(number):
         return np.nan
     if form > _EPOCH:
-        return number if form == _ORDER else number / _TENS[3 * (form - _EPOCH - 1)]
+        return number if form >= _ORDER else number / _TENS[3 * (form - _EPOCH - 1)]
     if form == _EPOCH:
         seconds = number / _TENS[3 * ((number > 1e11) + (number > 1e14) + (number > 1e17))]
         return seconds if EARLIEST <= seconds <= LATEST else np.nan
     if number != np.floor(number) or not _TENS[_DIGITS[form] - 2] <= number < _TENS[_DIGITS[form]]:
         return np.nan
-    date, clock = divmod(int(number) * _TENS[10 + _YEAR_DIGITS[form] - _DIGITS[form]], 1_000_000)
+    whole, thousandths = divmod(int(number) * _TENS[13 + _YEAR_DIGITS[form] - _DIGITS[form]], 1000)
+    date, clock = divmod(whole, 1_000_000)
     year = date // 10_000 + 2000 * (_YEAR_DIGITS[form] == 2)
-    return _seconds(year, date // 100 % 100, date % 100, clock)
+    return _seconds(year, date // 100 % 100, date % 100, clock) + thousandths / 1000
 
 
 @inline
@@ -108,8 +128,30 @@ def _token(data: Any, at: int, stop: int) -> tuple[int, int, bool]:
 
 
 @scanner
+def _duration(data: Any, at: int, stop: int) -> float:
+    """As Python and pandas write one: `2 days, 3:04:05.6`, where either half may be absent."""
+    sign, days, seconds, parts, dated = 1 - 2 * (byte_at(data, at) == ord("-")), 0.0, 0.0, 0, False
+    while at < stop:
+        end, value, word = _token(data, at, stop)
+        if end > at and word:
+            if value != _DAY or parts != 1:
+                return np.nan
+            sign, days, seconds, parts, dated = 1, sign * seconds, 0.0, 0, True
+        elif end > at:
+            mark = byte_at(data, at - 1) if parts else ord(":")
+            if parts > 3 or mark != (ord(":") if parts < 3 else ord(".")):
+                return np.nan
+            seconds = seconds * 60 + value if parts < 3 else seconds + value / _TENS[min(end - at, 18)]
+            parts += 1
+        at = max(end, at + 1)
+    return 86400 * days + sign * seconds if parts >= 3 or (dated and not parts) else np.nan
+
+
+@scanner
 def date_seconds(data: Any, at: int, stop: int, form: int) -> float:
     """Three parts of a date, then perhaps up to three of a clock with a fraction, am or pm, and a zone."""
+    if form == _DURATION:
+        return _duration(data, at, stop)
     parts = first = middle = last = first_width = last_width = named = 0
     clock = half = zone = sign = mark = 0
     fraction = 0.0

@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
+from gbdtlr.runtime.unicode import nfc
+
 
 def view(array: pa.Array, dtype: DTypeLike) -> NDArray[Any]:
     """A fixed-width array's values, without a copy. Those under a null are arbitrary."""
@@ -40,7 +42,7 @@ def composed(array: pa.Array) -> pa.Array:
     ):
         return array
     coded = array.dictionary_encode()
-    texts = [unicodedata.normalize("NFC", text) for text in coded.dictionary.to_pylist()]
+    texts = [nfc(text) for text in coded.dictionary.to_pylist()]
     return from_texts(texts).take(coded.indices)
 
 

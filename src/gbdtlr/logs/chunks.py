@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
+from gbdtlr.logs.request import Names
 from gbdtlr.runtime.arrays import Flags
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
@@ -16,6 +17,7 @@ class Origin(NamedTuple):
     rows: int
     where: Callable[[int], str]  # names a row's place, for errors
     file: str = ""  # its name, in a log of several files
+    columns: tuple[str, ...] = ()  # all that these rows have, read or not
     decimal: str | None = None  # the decimal mark, if the format fixes it
     semicolons: bool = False  # the separator of locales that write decimal commas
     first_rows: Mapping[str, Sequence[str]] = {}  # a text file's first cells, by folded column name
@@ -67,6 +69,7 @@ class Part:
 
     read: Callable[[Sequence[str]], Batch]
     fill: float  # as a share of a full chunk
+    names: Names | None  # of its columns; None if it can give any
     schema: pa.Schema | None = None  # None for text; only parts of one schema can share a chunk
 
 

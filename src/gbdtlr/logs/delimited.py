@@ -1,30 +1,27 @@
 """Parsing CSV and its kin with Arrow, and catching what Arrow would let through."""
 
+import contextlib
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
-from numpy.typing import NDArray
 
-from gbdtlr.logs.buffers import from_numpy, from_texts, text_view
+from gbdtlr.logs.buffers import from_numpy, text_view
 from gbdtlr.logs.chunks import Batch, Origin, Part
-from gbdtlr.logs.dialect import Dialect, unclosed
+from gbdtlr.logs.dialect import Dialect, folded
 from gbdtlr.logs.files import File
-from gbdtlr.logs.lines import Lines, cut, overlong, seekable
-from gbdtlr.logs.request import MAX_ROW_BYTES, Names, Request, fold
-from gbdtlr.logs.syntax import last_line_end
+from gbdtlr.logs.lines import Bytes, Lines, cut, last_line_end
+from gbdtlr.logs.request import MAX_ROW_BYTES, Names, Request
+from gbdtlr.logs.syntax import OpenQuote
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
-_TOTAL = re.compile(
-    r"((grand |sub)?totals?|sum|summe|gesamt|totale?|合计|总计|合計|итого)\s*:?", re.IGNORECASE
-)
-_FIGURE = re.compile(r"[-+0-9.,%eE\s]*")
+_TOTAL = "(?:grand |sub)?totals?|sum|summe|gesamt|totale?|合计|总计|合計|итого"
+_TOTALS = re.compile(rf'(?i)[\s",;|]*({_TOTAL})\s*:?(?:[\s",;|][-+\d.,%e\s";|]*)?')
 
 
 @dataclass(frozen=True)
@@ -43,188 +40,167 @@ class Delimited:
 
     def split(self, size: int) -> list["Delimited"]:
         """Ranges of about `size` bytes, cut only where a row is certain to end."""
-        if not seekable(self.file, self.request):
-            return [self]
         starts = [self.start]
-        with self.file.raw() as stream:
-            while (offset := starts[-1] + size) < self.file.size:
+        while self.file.seekable and (offset := starts[-1] + size) < self.file.size:
+            with self.file.raw() as stream:
                 stream.seek(offset)
                 end = self.dialect.syntax.some_row_end(stream.read(MAX_ROW_BYTES + 2))
-                if not end or offset + end > self.file.size - size // 4:
-                    break
-                starts.append(offset + end)
-        stops: list[int | None] = [*starts[1:], None]
-        return [replace(self, start=start, stop=stop) for start, stop in zip(starts, stops, strict=True)]
+            if not end or offset + end > self.file.size - size // 4:
+                break
+            starts.append(offset + end)
+        return [replace(self, start=a, stop=b) for a, b in itertools.zip_longest(starts, starts[1:])]
 
     def parts(self) -> Iterator[Part]:
         for lines in cut(self.file, self.request, self.start, self.stop, self.dialect.syntax.last_row_end):
-            yield Part(functools.partial(self._read, lines), len(lines.data) / self.request.chunk_bytes)
-
-    def _read(self, lines: Lines, columns: Sequence[str]) -> Batch:
-        dialect = self.dialect
-        positions = self.names.positions(columns)
-        lines.check_line_lengths()
-        parsed = sorted({*positions, *dialect.unused}) or [0]
-        table = self._parse(lines, parsed)
-        if len(suspects := self._suspects(table)):
-            if len(parsed) < len(self.names.all):
-                parsed = list(range(len(self.names.all)))
-                table = self._parse(lines, parsed)
-                suspects = self._suspects(table)
-            table = self._without_fillers(lines, table, suspects)
-        where = functools.partial(self._where, lines)
-        if lines.last:
-            self._check_totals(lines)
-        by_position = dict(zip(parsed, table.columns, strict=True))
-        for position in dialect.unused:
-            _check_empty(by_position[position], position, where)
-        semicolons = dialect.syntax.separator == ";"
-        origin = Origin(
-            table.num_rows,
-            where,
-            self.file.name * self.request.several,
-            semicolons=semicolons,
-            first_rows=dialect.first_rows,
-        )
-        return Batch.of([by_position[position] for position in positions], columns, origin)
-
-    def _parse(self, lines: Lines, positions: list[int]) -> pa.RecordBatch:
-        syntax = self.dialect.syntax
-        has_quotes = b'"' in lines.data
-        wanted = [str(position) for position in positions]
-
-        def on_uneven(row: pyarrow.csv.InvalidRow) -> str:
-            return "skip" if self.dialect.is_filler(syntax.cells(row.text.encode())) else "error"
-
-        def read(handler: object) -> pa.Table:
-            return pyarrow.csv.read_csv(
-                pa.py_buffer(syntax.unpadded(lines.data)),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False,
-                    block_size=len(lines.data) + 1 if has_quotes else MAX_ROW_BYTES,
-                    column_names=[str(position) for position in range(len(self.names.all))],
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=syntax.separator,
-                    quote_char='"' if has_quotes else False,
-                    invalid_row_handler=handler,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(wanted, pa.string()), include_columns=wanted
-                ),
+            yield Part(
+                functools.partial(self._read, lines), len(lines.data) / self.request.chunk_bytes, self.names
             )
 
+    def _read(self, lines: Lines, columns: Sequence[str]) -> Batch:
+        dialect, positions = self.dialect, self.names.positions(columns)
+        lines.check_lengths()
+        if lines.last:
+            lines = self._ended(lines)
+        data, parsed = dialect.syntax.standard(lines.data), sorted({*positions, *dialect.unused}) or [0]
+        walked = functools.cache(lambda: self._walk(lines, dialect.syntax.without_strays(data)))
+        table = self._parse(data, parsed)
+        if table is None or not dialect.syntax.is_sound(data, len(table)) or _has_overlong_cell(table):
+            walked()
+            table = self._parse(data := dialect.syntax.without_strays(data), parsed, "skip")
+        if table and any(self._suspects(table)) and len(parsed) < len(self.names.all):
+            table = self._parse(data, list(range(len(self.names.all))), "skip")
+        if table is None:
+            raise GbdtlrError(f"{lines.where(0)}: the rows from here on cannot be told apart.")
+        if any(len(set(cells)) > 1 and not self._is_filler(cells) for _, cells in self._suspects(table)):
+            walked()  # it may be the header in another order
+        if fillers := [row for row, cells in self._suspects(table) if self._is_filler(cells)]:
+            table = table.take(from_numpy(np.delete(np.arange(len(table)), fillers)))
+
+        def where(row: int) -> str:
+            return lines.where(walked()[row])
+
+        origin = Origin(
+            len(table), where, semicolons=dialect.syntax.separator == ";", first_rows=dialect.first_rows
+        )
+        for position in dialect.unused:
+            for row, value in enumerate(table[str(position)].to_pylist()):
+                if value.strip():
+                    raise GbdtlrError(
+                        f"{where(row)}, column {position + 1}: {quoted(value)} stands in a column that has no"
+                        " name and was empty until here. Name the column in a header."
+                    )
+        return Batch.of([table[str(position)] for position in positions], columns, origin)
+
+    def _parse(self, data: Bytes, positions: list[int], uneven: str | None = None) -> pa.RecordBatch | None:
+        """None if the text is not UTF-8, or if a row is uneven and is not to be skipped."""
+        names, has_quotes = [str(position) for position in positions], b'"' in data
+        with contextlib.suppress(pa.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer(data or b"\n"),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,
+                    block_size=len(data) + 1 if has_quotes else MAX_ROW_BYTES,
+                    column_names=list(map(str, range(self.dialect.syntax.width))),
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.dialect.syntax.mark,
+                    quote_char='"' if has_quotes else False,
+                    invalid_row_handler=uneven and (lambda _: uneven),
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()), include_columns=names
+                ),
+            )
+            return pa.record_batch([column.combine_chunks() for column in table.columns], names)
+        return None
+
+    def _walk(self, lines: Lines, data: Bytes) -> list[int]:
+        """The line of each row, found slowly. It names any fault."""
+        lines.check_encoding()
+        starts, header = [], sorted(self.dialect.header)
         try:
-            table = read(None)
-        except pa.ArrowInvalid:
-            lines.check_encoding()  # first, since Arrow decodes each row that it hands to the handler
-            try:
-                table = read(on_uneven)
-            except pa.ArrowInvalid as fault:
-                raise self._explain(lines) or GbdtlrError(f"{self.file.name}: {quoted(fault, 200)}") from None
-        if has_quotes:
-            self._check_quotes(lines, table)
-        batches = table.to_batches() or [pa.record_batch([from_texts([])] * len(wanted), names=wanted)]
-        return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
+            for line, cells in self.dialect.syntax.rows(lines, data):
+                if self._is_filler(cells):
+                    continue
+                if len(cells) != self.dialect.syntax.width:
+                    raise self._uneven(lines, line, len(cells))
+                if header and sorted(folded(cells)) == header:
+                    raise GbdtlrError(
+                        f"{lines.where(line)}: the header comes again with its columns in another order."
+                        " Pass the files that were joined here separately."
+                    )
+                starts.append(line)
+        except OpenQuote as fault:
+            raise GbdtlrError(
+                f"{lines.where(fault.args[0])}, {self._column(fault.args[1])}: a quote opens here and is never"
+                ' closed. Close it, and write a quote inside a quoted cell as "".'
+            ) from None
+        return starts
 
-    def _check_quotes(self, lines: Lines, table: pa.Table) -> None:
-        """An open quote swallows lines, so a row for each line proves cheaply that there is none."""
-        syntax = self.dialect.syntax
-        if lines.filled_lines() == table.num_rows and syntax.last_row_end(lines.data) == len(lines.data):
-            return
-        if syntax.open_quote(lines.data) is not None and (error := self._explain(lines)):
-            raise error
-        if any((pc.max(pc.binary_length(column)).as_py() or 0) > MAX_ROW_BYTES for column in table.columns):
-            raise overlong(lines, max(syntax.rows(lines.data), key=lambda row: max(map(len, row[1])))[0])
+    def _is_filler(self, cells: list[str]) -> bool:
+        """Whether these trimmed cells are the header again, or blank and no row."""
+        if any(cells):
+            return folded(cells) == self.dialect.header
+        return not self.request.every_row or len(cells) != self.dialect.syntax.width
 
-    def _suspects(self, table: pa.RecordBatch) -> NDArray[np.intp]:
-        """The rows that may be blank or a header, judged by each cell's first byte alone."""
+    def _suspects(self, table: pa.RecordBatch) -> Iterator[tuple[int, list[str]]]:
+        """The rows that hold only blanks and headings. Each cell's first byte clears most of the others."""
         initials = [form.encode()[0] for name in self.dialect.header if name for form in (name, name.upper())]
-        plausible = np.ones(256, bool)
-        plausible[ord("#") : 128] = plausible[ord("!")] = False
-        plausible[initials] = True
-        rows = np.arange(table.num_rows)
-        for column in table.columns:
-            if not len(rows):
-                break
-            offsets, data = text_view(column)
-            if len(data):
-                starts = offsets[rows]
-                rows = rows[plausible[data.take(starts, mode="clip")] | (offsets[rows + 1] == starts)]
-        return rows
+        plausible, rows = (
+            np.isin(np.arange(256), [*range(33), ord('"'), 0xC2, 0xE3, 0xEF, *initials]),
+            np.arange(len(table)),
+        )
+        for offsets, data in map(text_view, table.columns):
+            if len(data) and len(rows):
+                rows = rows[
+                    plausible[data.take(offsets[rows], mode="clip")] | (offsets[rows + 1] == offsets[rows])
+                ]
+        columns = (map(str.strip, column.to_pylist()) for column in table.take(from_numpy(rows)).columns)
+        found = zip(rows.tolist(), map(list, zip(*columns, strict=True)), strict=True)
+        return ((row, cells) for row, cells in found if set(folded(cells)) <= set(self.dialect.header))
 
-    def _without_fillers(
-        self, lines: Lines, table: pa.RecordBatch, suspects: NDArray[np.intp]
-    ) -> pa.RecordBatch:
-        keep = np.ones(table.num_rows, bool)
-        header = sorted(self.dialect.header)
-        cells = (map(str.strip, column.to_pylist()) for column in table.take(from_numpy(suspects)).columns)
-        for row, values in zip(suspects, zip(*cells, strict=True), strict=True):
-            if self.dialect.is_filler(list(values)):
-                keep[row] = False
-            elif sorted(fold(value) for value in values if value) == header:
-                raise GbdtlrError(
-                    f"{self._where(lines, int(keep[:row].sum()))}: the header comes again with its columns in"
-                    " another order. Pass the files that were joined here separately."
-                )
-        return table if keep.all() else table.take(from_numpy(np.flatnonzero(keep)))
-
-    def _check_totals(self, lines: Lines) -> None:
-        """Refuse a last row of figures behind a word such as "Total" that no earlier row holds."""
+    def _ended(self, lines: Lines) -> Lines:
+        """The file's last lines, less blank ones that can be no rows. A row of totals is refused."""
+        labelled = not self.request.every_row or any(
+            self.names.find(name) is not None for name in self.request.optional
+        )
         tail = max(0, len(lines.data) - MAX_ROW_BYTES)
         stop = tail + len(lines.data[tail:].rstrip(b" \t\r\n" + self.dialect.syntax.separator.encode()))
         start = last_line_end(lines.data, 0, stop)
-        word, *figures = [cell for cell in self.dialect.syntax.cells(lines.data[start:stop]) if cell] or [""]
+        found = _TOTALS.fullmatch(lines.data[start:stop].decode(errors="replace"))
         if (
-            _TOTAL.fullmatch(word)
-            and all(map(_FIGURE.fullmatch, figures))
+            found
             and lines.offset + start > self.dialect.start
-            and lines.data.find(word.encode(), 0, start) < 0
+            and lines.data.find(found[1].encode(), 0, start) < 0
         ):
-            raise GbdtlrError(
-                f"{lines.where(start)}: {quoted(word)} starts a row of totals. Remove that row."
-            )
-
-    def _rows(self, lines: Lines) -> Iterator[tuple[int, list[str]]]:
-        return (row for row in self.dialect.syntax.rows(lines.data) if not self.dialect.is_filler(row[1]))
-
-    def _where(self, lines: Lines, row: int) -> str:
-        return lines.where(next(itertools.islice(self._rows(lines), row, None))[0])
+            place = lines.where(len(lines.data[:start].splitlines()))
+            raise GbdtlrError(f"{place}: {quoted(found[1])} starts a row of totals. Remove that row.")
+        end = re.compile(rb"\r\n?|\n|\Z").search(lines.data, stop)
+        return (
+            replace(lines, data=lines.data[: end.end() * bool(stop)])
+            if labelled and end and end.end() < len(lines.data)
+            else lines
+        )
 
     def _column(self, position: int) -> str:
         name = self.names.all[position] if position < len(self.names.all) else ""
         return f"column {quoted(name) if name else position + 1}"
 
-    def _explain(self, lines: Lines) -> GbdtlrError | None:
-        """The first uneven row or open quote."""
-        syntax, width = self.dialect.syntax, len(self.names.all)
-        quote = syntax.open_quote(lines.data)
-        sound = lines if quote is None else replace(lines, data=lines.data[:quote])
-        for position, cells in self._rows(sound):
-            if len(cells) != width:
-                if lines.last and _TOTAL.fullmatch(cells[0]):
-                    self._check_totals(lines)
-                fault = (
-                    f"the row ends before {self._column(len(cells))}. Mend or remove the line"
-                    if len(cells) < width
-                    else f"the row goes on past {self._column(width - 1)}."
-                    f" Put quotes around cells that hold {quoted(syntax.separator)}"
-                )
-                near_top = lines.offset + position == self.dialect.start
-                hint = "; if the file opens with a title, pass `--skip-rows`" if near_top else ""
-                return GbdtlrError(
-                    f"{lines.where(position)}: expected {width} cells, found {len(cells)}: {fault}{hint}."
-                )
-        if quote is None:
-            return None
-        before = syntax.cells(sound.data[syntax.last_row_end(sound.data) :])
-        return unclosed(lines, quote, f", {self._column(len(before) - 1)}")
+    def _uneven(self, lines: Lines, line: int, cells: int) -> GbdtlrError:
+        width, separator = self.dialect.syntax.width, quoted(self.dialect.syntax.separator)
+        fault = (
+            f"the row ends before {self._column(cells)}. Mend or remove the line"
+            if cells < width
+            else f"the row goes on past {self._column(width - 1)}. Put quotes around cells that hold {separator}"
+        )
+        hint = "; if the file opens with a title, pass `--skip-rows`" * (
+            lines.offset + line == self.dialect.start
+        )
+        return GbdtlrError(f"{lines.where(line)}: expected {width} cells, found {cells}: {fault}{hint}.")
 
 
-def _check_empty(column: pa.Array, position: int, where: Callable[[int], str]) -> None:
-    for row, value in enumerate(column.to_pylist() if len(text_view(column)[1]) else ()):
-        if value.strip():
-            raise GbdtlrError(
-                f"{where(row)}, column {position + 1}: {quoted(value)} stands in a column that has no name"
-                " and was empty until here. Name the column in a header."
-            )
+def _has_overlong_cell(table: pa.RecordBatch) -> bool:
+    texts = map(text_view, table.columns)
+    return any(
+        len(data) > MAX_ROW_BYTES and np.diff(offsets).max() > MAX_ROW_BYTES for offsets, data in texts
+    )

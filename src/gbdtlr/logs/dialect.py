@@ -1,18 +1,20 @@
 """Working out from its first rows how a delimited file is laid out: separator, header and columns."""
 
+import contextlib
 import itertools
 import re
 from collections import Counter
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass
 
-from gbdtlr.logs.lines import Lines
+from gbdtlr.logs.lines import HEAD_LINES, Lines
 from gbdtlr.logs.request import MISSING, Names, Request, check_width, fold
-from gbdtlr.logs.syntax import Syntax
+from gbdtlr.logs.syntax import OpenQuote, Syntax
 from gbdtlr.runtime.errors import GbdtlrError
 
 Rows = list[list[str]]
-_SEPARATORS = ",|;\t"
-_TITLE_ROWS, _SAMPLE_ROWS = 30, 200
+_SEPARATORS = (" ", "::", "|", ",", ";", "\t", "\x01")  # from the likeliest to stand inside a cell
+_TITLE_ROWS = 30
 _NUMBER = re.compile(r"[+-]?[0-9]*[.,]?[0-9]+(?:[eE][+-]?[0-9]+)?")
 
 
@@ -27,97 +29,111 @@ class Dialect:
     unused: tuple[int, ...]  # nameless columns that were empty in the first rows, and must stay so
     first_rows: dict[str, list[str]]  # by folded name
 
-    def is_filler(self, cells: list[str]) -> bool:
-        """Whether these trimmed cells are a blank row or the header again."""
-        return tuple(fold(cell).strip('"') for cell in cells if cell) in ((), self.header)
+
+def folded(cells: list[str]) -> tuple[str, ...]:
+    return tuple(fold(cell).strip('"') for cell in cells if cell)
 
 
-def sniff(head: Lines, start: int, request: Request) -> Dialect | None:
+def sniff(head: Lines, request: Request) -> Dialect | None:
     """The file's layout, or None if it has no rows."""
-    name, separator = head.file.name, request.options.separator
-    if hint := re.compile(rb'"?sep=([ -~\t])"?[,;\t]*[\r\n]').match(head.data, start):  # Excel's hint
-        separator, start = separator or hint[1].decode(), hint.end()
-    known = set() if request.positional else {fold(name) for name in request.known}
-    syntaxes = [
-        _syntax(head, mark) for mark in separator or _SEPARATORS if separator or mark.encode() in head.data
-    ]
-    syntax = max(syntaxes or [_syntax(head, ",")], key=lambda syntax: _fit(syntax, head, start, known))
-    starts, rows = _sample(syntax, head, start, _SAMPLE_ROWS)
-    if len(rows) < 2 and (position := syntax.open_quote(head.data[start:])) is not None:
-        raise unclosed(head, start + position)
+    separator, source = request.options.separator, head.file.name
+    if hint := re.match(rb'"?sep=([ -~\t])"?[,;\t]*[\r\n]', head.data):  # Excel's
+        separator, head = separator or hint[1].decode(), head.after(1)
+    known = set() if request.positional else set(map(fold, request.known))
+    marks = (
+        [separator]
+        if separator
+        else [mark for mark in _SEPARATORS if mark == "," or mark.encode() in head.data]
+    )
+    separator = max(marks, key=lambda mark: _fit(mark, _sample(mark, head, _TITLE_ROWS)[1], known))
+    lines, rows = _sample(separator, head, HEAD_LINES)
     if not rows:
         return None
-    check_width(max(map(len, rows)), name)
+    check_width(max(map(len, rows)), source)
     top = _header_row(rows, request, known)
     header = [] if top is None else rows[top]
     if "\ufffd" in "".join(rows[top or 0]):
         head.check_encoding()
-    folded = tuple(fold(cell).strip('"') for cell in header if cell)
-    first = 0 if top is None else top + 1
-    while first < len(rows) and rows[first] == header:
-        first += 1
-    if first == len(rows):
+    body = [row for row in rows[top or 0 :] if row != header]
+    rest = head.after(
+        lines[0] if top is None else lines[top] + 1 + len(re.findall("\r\n?|\n", "".join(header)))
+    )
+    if (
+        not body
+        and head.last
+        and not rest.data.strip(b" \r\n" if request.every_row else b" \r\n" + separator.encode())
+    ):
         return None
-
-    body = [row for row in rows[first:] if row != header]
-    width = len(header) or len(body[0])
-    usual = _usual_width(body)
-    # A trailing separator may be on the header alone or on the rows alone.
-    if header and not any(header[usual:]) and not any(any(row[width:]) for row in body if len(row) == usual):
-        width = usual
-    if not header:
-        width = max(width, usual)  # so that a title or a short first row is the one reported
+    width = _width(header, body)
     columns = [list(column) for column in zip(*(row for row in body if len(row) == width), strict=True)]
     empty = [not any(column) for column in columns] or [False] * width
-    if header:
-        names = (header + [""] * width)[:width]
-        index = next(position for position, cell in enumerate(names) if cell)
-        unused = [i for i in range(index, width) if not names[i] and empty[i]]
-        names = [cell or ("" if i < index or empty[i] else str(i + 1)) for i, cell in enumerate(names)]
-    else:
-        unused = [width - 1] if empty[-1] and _trailing(width, len(body), request, name) else []
-        names = request.numbered(width - len(unused), name) + [""] * len(unused)
-    if any(count > 1 for count in Counter(filter(None, names)).values()):
-        name = head.where(starts[top or 0])  # Names refuses duplicates, and should cite the line
+    names = _named(header, body, empty) if header else _numbered(empty, len(body), request, source)
+    unused = [at for at in range(width) if not names[at] and empty[at] and any(names[:at])]
+    if len(set(filter(None, names))) < sum(map(bool, names)):
+        source = head.where(lines[top or 0])  # Names refuses duplicates, and should cite the line
     first_rows = dict(zip(map(fold, names), columns, strict=False))
-    return Dialect(syntax, Names(names, name), folded, starts[first], tuple(unused), first_rows)
-
-
-def unclosed(lines: Lines, position: int, column: str = "") -> GbdtlrError:
-    return GbdtlrError(
-        f"{lines.where(position)}{column}: a quote opens here and is never closed."
-        ' Close it, and write a quote inside a quoted cell as "".'
+    return Dialect(
+        Syntax(separator, width), Names(names, source), folded(header), rest.offset, tuple(unused), first_rows
     )
 
 
-def _syntax(head: Lines, separator: str) -> Syntax:
-    padded = separator != " " and b' "' in head.data
-    return Syntax(
-        separator, padded and bool(re.search(rb'[%b\r\n] +"' % re.escape(separator.encode()), head.data))
+def _sample(separator: str, head: Lines, count: int) -> tuple[list[int], Rows]:
+    """The lines and cells of the first rows that are not blank, up to any fault, which reading will name."""
+    syntax = Syntax(
+        separator, _usual_width([line.split(separator.encode()) for line in head.data.splitlines()[:count]])
     )
+    rows, found = (
+        syntax.rows(head, syntax.without_strays(syntax.standard(head.data))),
+        list[tuple[int, list[str]]](),
+    )
+    with contextlib.suppress(OpenQuote, GbdtlrError):
+        found.extend(itertools.islice((row for row in rows if any(row[1])), count))
+    return [line for line, _ in found], [cells for _, cells in found]
 
 
-def _sample(syntax: Syntax, head: Lines, start: int, count: int) -> tuple[list[int], Rows]:
-    """The positions and cells of the first rows that are not blank."""
-    found = list(itertools.islice((row for row in syntax.rows(head.data, start) if any(row[1])), count))
-    return [position for position, _ in found], [cells for _, cells in found]
-
-
-def _usual_width(rows: Rows) -> int:
+def _usual_width(rows: Sequence[Sized]) -> int:
     widths = Counter(map(len, rows))
-    return max(widths, key=lambda width: (widths[width], width))
+    return max(widths, key=lambda width: (widths[width], width), default=1)
 
 
-def _fit(syntax: Syntax, head: Lines, start: int, known: set[str]) -> tuple[int, float, bool, int]:
+def _fit(separator: str, rows: Rows, known: set[str]) -> tuple[int, float, int, int]:
     """How well a separator explains the first rows: by the names that it reveals, then by even widths."""
-    rows = _sample(syntax, head, start, _TITLE_ROWS)[1]
-    if not rows:
-        return 0, 0.0, False, 0
     width = _usual_width(rows)
-    even = sum(len(row) == width > 1 for row in rows) / len(rows)
-    hits = max(_hits(row, known) if len(row) > 1 or width == 1 else 0 for row in rows)
-    # Commas and pipes are the likelier to stand inside cells.
-    return hits, even, width > 1 and syntax.separator in ";\t", width if even else -ord(syntax.separator)
+    even = sum(len(row) == width > 1 for row in rows) / max(len(rows), 1)
+    hits = max((_hits(row, known) if len(row) > 1 or width == 1 else 0 for row in rows), default=0)
+    rank = (separator in ";\t\x01") - (separator in (" ", "::")) if even else -2 - (separator != ",")
+    return hits, even * (separator != " " or even == 1) - 0.5 * (separator == " "), rank, width
+
+
+def _width(header: list[str], body: Rows) -> int:
+    usual = _usual_width(body or [header])
+    if not header:
+        return max(len(body[0]), usual)  # so that a title or a short first row is the one reported
+    # A trailing separator may be on the header alone or on the rows alone.
+    fits = not any(header[usual:]) and not any(any(row[len(header) :]) for row in body if len(row) == usual)
+    return usual if fits or _has_row_names(header, body) else len(header)
+
+
+def _has_row_names(header: list[str], body: Rows) -> bool:
+    """R writes no heading above them."""
+    return (
+        len({row[0] for row in body if len(row) == len(header) + 1}) == len(body) > 2
+        and any(row[-1] for row in body)
+        and (body[0][0] == "1" or len(body) > 20)
+    )
+
+
+def _named(header: list[str], body: Rows, empty: list[bool]) -> list[str]:
+    """A column with values and no heading goes by its number, unless it is an index in front."""
+    names = ([""] * _has_row_names(header, body) + header + [""] * len(empty))[: len(empty)]
+    return [
+        name or ("" if empty[at] or not any(names[:at]) else str(at + 1)) for at, name in enumerate(names)
+    ]
+
+
+def _numbered(empty: list[bool], rows: int, request: Request, source: str) -> list[str]:
+    trailing = empty[-1] and _trailing(len(empty), rows, request, source)
+    return request.numbered(len(empty) - trailing, source) + [""] * trailing
 
 
 def _hits(row: list[str], known: set[str]) -> int:
@@ -135,7 +151,8 @@ def _header_row(rows: Rows, request: Request, known: set[str]) -> int | None:
     width = _usual_width(rows)
 
     def is_title(row: list[str]) -> bool:
-        return len(row) < width - 1 or len(row) == 1 < width or sum(map(bool, row)) <= min(2, width // 2)
+        short = len(row) < width - 1 or (len(row) < width and (len(row) == 1 or row[0].startswith("#")))
+        return short or sum(map(bool, row)) <= min(2, width // 2)
 
     best = max(
         range(min(len(rows), _TITLE_ROWS)), key=lambda i: (_hits(rows[i], known), not is_title(rows[i]))

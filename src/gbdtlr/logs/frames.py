@@ -50,7 +50,7 @@ class Frame:
 
     def parts(self) -> Iterator[Part]:
         for frame in self.split(self.chunk_rows):
-            yield Part(frame._read, 1.0)
+            yield Part(frame._read, 1.0, self.names)
 
     def _read(self, columns: Sequence[str]) -> Batch:
         chosen = self.table.select(self.names.positions(columns)).columns
@@ -88,7 +88,7 @@ def as_table(source: Any, request: Request) -> pa.Table:
                 f" a {type(source).__name__} of shape {array.shape}."
             )
         array = np.asarray(array) if isinstance(array, np.matrix) else array
-        pairs = list(zip(request.numbered(array.shape[1], "The array"), array.T, strict=True))
+        pairs = list(zip(_array_names(array.shape[1], request), array.T, strict=True))
     check_width(len(pairs), _SOURCE)
     columns = [_column(name, values) for name, values in pairs]
     for (name, _), column in zip(pairs, columns, strict=True):
@@ -98,6 +98,15 @@ def as_table(source: Any, request: Request) -> pa.Table:
                 f" but {quoted(pairs[0][0])} has {len(columns[0])}."
             )
     return pa.Table.from_arrays(columns, names=[str(name) for name, _ in pairs])
+
+
+def _array_names(width: int, request: Request) -> list[str]:
+    if request.optional and not request.positional:
+        raise GbdtlrError(
+            "An array has no column names, but the model was trained on named columns. Pass a data frame,"
+            " or a dict of columns."
+        )
+    return request.numbered(width, "The array")
 
 
 def _column(name: object, values: Any) -> pa.Array | pa.ChunkedArray:

@@ -4,14 +4,22 @@ import codecs
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
-from gbdtlr.logs.files import File
+from gbdtlr.logs.files import BULK, File
 from gbdtlr.logs.request import MAX_ROW_BYTES, Request
-from gbdtlr.logs.syntax import Bytes, count_lines, last_line_end
 from gbdtlr.runtime.errors import GbdtlrError
 
-_STEP = 1 << 20
+Bytes = bytes | bytearray
+HEAD_LINES = 200  # show how a file is laid out
+
+
+def count_lines(data: Bytes, stop: int | None = None) -> int:
+    return data.count(b"\n", 0, stop) + data.count(b"\r", 0, stop) - data.count(b"\r\n", 0, stop)
+
+
+def last_line_end(data: Bytes, start: int = 0, stop: int | None = None) -> int:
+    """The position after the last line break in the range, or 0."""
+    newline = data.rfind(b"\n", start, stop)
+    return max(newline, data.rfind(b"\r", max(newline, start), stop)) + 1
 
 
 @dataclass(frozen=True)
@@ -19,117 +27,84 @@ class Lines:
     """Lines of a file as UTF-8, ending in a line break."""
 
     file: File
-    encoding: str
     data: Bytes
     offset: int  # of the first byte in the file's text
     last: bool  # whether the file ends here
 
-    def where(self, position: int) -> str:
-        """The file and line of a byte. It reads the file again, which keeps counting off the hot path."""
-        line, left, previous = 1, self.offset + position, b""
-        with self.file.text(self.encoding) as stream:
-            while left and (data := stream.read(min(left, _STEP))):
+    def where(self, line: int) -> str:
+        """The file and number of one of these lines. It reads the file again, to keep counting off the hot path."""
+        left, previous = self.offset, b""
+        with self.file.text(BULK) as stream:
+            while left and (data := stream.read(min(left, BULK))):
                 line += count_lines(data) - (previous + data[:1] == b"\r\n")
                 left, previous = left - len(data), data[-1:]
-        return f"{self.file.name}, line {line}"
+        line -= previous + self.data[:1] == b"\r\n"
+        return f"{self.file.name}, line {line + 1}"
 
-    def filled_lines(self) -> int:
-        """The number of lines that are not empty, counted in pieces that fit the cache."""
-        data, lines, returns = np.frombuffer(self.data, np.uint8), 0, b"\r" in self.data
-        for start in range(0, len(data), _STEP // 4):
-            piece = data[start : start + _STEP // 4 + 1]
-            breaks = (piece == ord("\n")) | (piece == ord("\r")) if returns else piece == ord("\n")
-            lines += int(np.count_nonzero(breaks[1:] > breaks[:-1]))
-        return lines
+    def after(self, count: int) -> "Lines":
+        start = sum(map(len, self.data.splitlines(keepends=True)[:count]))
+        return Lines(self.file, self.data[start:], self.offset + start, self.last)
 
     def check_encoding(self) -> None:
         try:
             self.data.decode()
         except UnicodeDecodeError as fault:
             raise GbdtlrError(
-                f"{self.where(fault.start)}: the text is not UTF-8. Name its encoding, as in"
-                " `--encoding gbk`, `--encoding cp1252` or `--encoding utf-16`."
+                f"{self.where(count_lines(self.data, fault.start))}: the text is not UTF-8. Name its encoding,"
+                " as in `--encoding gbk`, `--encoding cp1252` or `--encoding utf-16`."
             ) from None
 
-    def check_line_lengths(self) -> None:
-        start = 0
+    def check_lengths(self, start: int = 0) -> None:
         while start + MAX_ROW_BYTES < len(self.data):
-            end = last_line_end(self.data, start, start + MAX_ROW_BYTES)
-            if not end:
-                raise overlong(self, start)
+            if not (end := last_line_end(self.data, start, start + MAX_ROW_BYTES)):
+                raise self.overlong(count_lines(self.data, start))
             start = end
 
-
-def read_head(file: File, request: Request) -> tuple[Lines, int]:
-    """The first lines of a file, and the position after its byte-order mark and skipped lines."""
-    encoding, skip = request.options.encoding, request.options.skip_rows
-    data, last = b"", False
-    with file.text(encoding) as stream:
-        while not last and len(data) < 4 * MAX_ROW_BYTES and count_lines(data) < 200 + skip:
-            more = stream.read(1 << 16)
-            data, last = data + more, not more
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        raise GbdtlrError(f"{file.name} is not UTF-8 text. Try `--encoding utf-16`.")
-    if b"\0\0" in data[:1024] or data[:1024].count(0) > 8:
-        raise GbdtlrError(
-            f"{file.name} is a binary file, not CSV, JSON Lines or Parquet. Export it as one of those;"
-            " if it is text, name its `--encoding`."
+    def overlong(self, line: int) -> GbdtlrError:
+        return GbdtlrError(
+            f"{self.where(line)}: the row is over the limit of {MAX_ROW_BYTES:,} bytes."
+            " If it should be shorter, look for a quote that is never closed."
         )
-    Lines(file, encoding, data, 0, last).check_line_lengths()
-    head = Lines(file, encoding, data + b"\n" if last else data[: last_line_end(data)], 0, last)
-    lines = head.data.splitlines(keepends=True)[:skip] if skip else []
-    if len(lines) < skip and not last:
+
+
+def read_head(file: File, skip: int) -> Lines:
+    """The first lines of a file, after its byte-order mark and the lines to skip."""
+    data, last = b"", False
+    with file.text() as stream:
+        while not last and len(data) < 4 * MAX_ROW_BYTES and count_lines(data) < HEAD_LINES + skip:
+            data, last = data + (more := stream.read(1 << 16)), not more
+    file.check_text(data)
+    Lines(file, data, 0, last).check_lengths()
+    if count_lines(data) < skip and not last:
         raise GbdtlrError(
             f"`--skip-rows {skip}` passes over more than the limit of {4 * MAX_ROW_BYTES:,} bytes."
         )
-    start = sum(map(len, lines)) or (len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0)
-    return head, start
+    start = len(codecs.BOM_UTF8) * data.startswith(codecs.BOM_UTF8)
+    return Lines(
+        file, data[start:] + b"\n" if last else data[start : last_line_end(data)], start, last
+    ).after(skip)
 
 
 def cut(
     file: File, request: Request, start: int, stop: int | None, row_end: Callable[[Bytes], int]
 ) -> Iterator[Lines]:
     """Lines from `start` to `stop` (None for the end), both of which are row boundaries."""
-    encoding = request.options.encoding
-    step = min(request.chunk_bytes, 8 * file.size + 1024)  # small files are not worth a full buffer
-    carried = bytearray()
-    with file.text(encoding) as stream:
-        if seekable(file, request):
-            stream.seek(start)
-        else:
-            stream.read(start)
+    step, carried = min(request.chunk_bytes, 8 * file.size + 1024), bytearray()  # small files need less room
+    with file.text(BULK) as stream:
+        stream.seek(start) if file.seekable else stream.read(start)
         while True:
-            wanted = max(step, len(carried))
-            if stop is not None:
-                wanted = min(wanted, stop - start - len(carried))
             filled = len(carried)
-            data = bytearray(filled + wanted)
+            data = bytearray(min(filled + max(step, filled), (stop or 1 << 62) - start))
             data[:filled] = carried
             while filled < len(data) and (count := stream.readinto(memoryview(data)[filled:])):
                 filled += count
-            ended = filled < len(data) or start + filled == stop
-            del data[filled:]
-            if ended:
-                data += b"\n"
-                yield Lines(file, encoding, data, start, stop is None)
+            if filled < len(data) or start + filled == stop:
+                data[filled:] = b"" if data[filled - 1 : filled] == b"\n" else b"\n"
+                yield Lines(file, data, start, stop is None)
                 return
-            end = row_end(data)
-            if filled - end > MAX_ROW_BYTES:
-                raise overlong(Lines(file, encoding, data, start, False), end)
-            carried = data[end:]
+            carried = data[(end := row_end(data)) :]
+            if len(carried) > MAX_ROW_BYTES:
+                raise Lines(file, data, start, False).overlong(count_lines(data, end))
             del data[end:]
-            if end:
-                yield Lines(file, encoding, data, start, False)
+            yield from [Lines(file, data, start, False)] * bool(end)
             start += end
-
-
-def overlong(lines: Lines, position: int) -> GbdtlrError:
-    return GbdtlrError(
-        f"{lines.where(position)}: the row is over the limit of {MAX_ROW_BYTES:,} bytes."
-        " If it should be shorter, look for a quote that is never closed."
-    )
-
-
-def seekable(file: File, request: Request) -> bool:
-    """Whether positions in the text are positions in the stored file."""
-    return file.packing is None and file.member is None and request.options.encoding == "utf-8"

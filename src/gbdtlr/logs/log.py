@@ -1,24 +1,30 @@
 """The one reader: files of any supported form, or a table in memory, as shares of Arrow batches."""
 
+import functools
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from gbdtlr.logs.chunks import Chunk, Part, Share, Span
+import pyarrow as pa
+
+from gbdtlr.logs.buffers import from_texts
+from gbdtlr.logs.chunks import Batch, Chunk, Part, Share, Span
 from gbdtlr.logs.delimited import Delimited
 from gbdtlr.logs.dialect import sniff
-from gbdtlr.logs.files import File, find_files
+from gbdtlr.logs.files import File
 from gbdtlr.logs.frames import Frame
 from gbdtlr.logs.jsonlines import JsonLines
 from gbdtlr.logs.lines import read_head
+from gbdtlr.logs.listing import find_files
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.logs.parquet import Parquet
 from gbdtlr.logs.request import Names, Request
 from gbdtlr.runtime.errors import GbdtlrError
 
+Reader = Delimited | JsonLines | Parquet
 _CHUNKS_PER_SHARE = 4
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*("(?:[^"\\]|\\.)*"\s*:|\})')
 
@@ -27,14 +33,11 @@ _JSON = re.compile(rb'\s*(\[\s*)?\{\s*("(?:[^"\\]|\\.)*"\s*:|\})')
 class Log:
     """An opened log. Nothing but its first rows has been read."""
 
-    _names: Names
+    header: tuple[str, ...]  # the first file's own columns, trimmed. Every other file needs them too
+    columns: tuple[str, ...]  # and those of `key=value` folders that differ, and any found further on
+    _names: Names  # and those of all such folders
     _source: Frame | tuple[File, ...]
     _request: Request
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The names as the first file spells them, trimmed."""
-        return self._names.offered
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -59,43 +62,86 @@ class Log:
         return None if position is None else self._names.all[position]
 
     def require(self, name: str) -> str:
-        """As `find`, but a missing column is an error that suggests a name."""
+        """As `find`, but the rest of the log is searched too, and a missing column is an error."""
+        if self.find(name) is None:
+            for later in self._later_columns():
+                if found := self.widened(later).find(name):
+                    return found
         return self._names.all[self._names.require(name)]
 
-    def chunks(self) -> Iterator[Chunk]:
-        return (chunk for share in self.shares() for chunk in share.chunks())
+    def widened(self, names: Iterable[str]) -> "Log":
+        """With columns that only later rows have."""
+        new = tuple({name.casefold(): name for name in names if self.find(name) is None}.values())
+        return replace(
+            self, columns=self.columns + new, _names=Names(self._names.all + new, self._names.source)
+        )
 
-    def shares(self) -> list[Share]:
-        """The log in order, as pieces that can be read independently."""
-        request = self._request
+    def _later_columns(self) -> Iterator[Iterable[str]]:
+        for file in () if isinstance(self._source, Frame) else self._source:
+            for reader in _open(file, self._request):
+                yield reader.names.offered
+                if isinstance(reader, JsonLines):
+                    yield from (part.read([]).origins[0].columns for part in reader.parts())
+
+    def chunks(self, wanted: Iterable[str] | None = None) -> Iterator[Chunk]:
+        return (chunk for share in self.shares(wanted) for chunk in share.chunks())
+
+    def shares(self, wanted: Iterable[str] | None = None) -> list[Share]:
+        """The log in order, as pieces that can be read independently. Only the `wanted` columns are fetched."""
+        request = replace(self._request, wanted=None if wanted is None else tuple(wanted))
         if isinstance(self._source, Frame):
             return [Share((frame,)) for frame in self._source.split(_CHUNKS_PER_SHARE * request.chunk_rows)]
-        size = _CHUNKS_PER_SHARE * request.chunk_bytes
-        shares: list[list[Span]] = []
-        room = 0
+        shares, room = list[list[Span]](), 0
+        span = functools.partial(_FileSpan, request=request, needed=self.header, named=len(self._source) > 1)
         for file in self._source:
             if file.size > request.chunk_bytes:
-                shares += [[span] for whole in _open(file, request) for span in whole.split(size)]
+                size = _CHUNKS_PER_SHARE * request.chunk_bytes
+                shares += [[span(file, part)] for whole in _open(file, request) for part in whole.split(size)]
                 room = 0
                 continue
             if file.size >= room:
                 shares.append([])
                 room = request.chunk_bytes
-            shares[-1].append(_Unopened(file, request))
+            shares[-1].append(span(file, None))
             room -= file.size
         return [Share(tuple(spans)) for spans in shares]
 
 
 @dataclass(frozen=True)
-class _Unopened:
-    """A small file. Its worker opens it, so that listing the shares touches none of them."""
+class _FileSpan:
+    """A stretch of a file, with the columns of its `key=value` folders, and blanks for those of later files."""
 
     file: File
+    reader: (
+        Reader | None
+    )  # None for a small file: its worker opens it, so that listing the shares touches none
     request: Request
+    needed: tuple[str, ...]
+    named: bool  # whether the log has other files
 
     def parts(self) -> Iterator[Part]:
-        for whole in _open(self.file, self.request):
-            yield from whole.parts()
+        for reader in [self.reader] if self.reader else _open(self.file, self.request):
+            for part in reader.parts():
+                yield replace(part, read=functools.partial(self._read, reader.file, part))
+
+    def _read(self, file: File, part: Part, columns: Sequence[str]) -> Batch:
+        names, keys = part.names, Names(dict(file.keys), file.name)
+        absent = [name for name in columns if names and names.find(name) is None]
+        own = [
+            name
+            for name in columns
+            if name not in absent or (name in self.needed and keys.find(name) is None)
+        ]
+        batch = part.read(own)
+        arrays, (origin,) = dict(zip(own, batch.table.columns, strict=True)), batch.origins
+        held = names or Names(origin.columns, file.name)
+        for name, at in zip(columns, map(keys.find, columns), strict=True):
+            if held.find(name) is None and (at is not None or name not in arrays):
+                value = None if at is None else list(dict(file.keys).values())[at]
+                text = from_texts([None if value == "__HIVE_DEFAULT_PARTITION__" else value])[0]
+                arrays[name] = pa.repeat(text, batch.rows)
+        origin = origin._replace(file=file.name * (self.named or bool(file.member)), columns=held.offered)
+        return Batch.of([arrays[name] for name in columns], columns, origin)
 
 
 def open_log(
@@ -104,23 +150,25 @@ def open_log(
     *,
     known: Sequence[str] = (),
     optional: Sequence[str] = (),
+    every_row: bool = False,
     chunk_bytes: int = Request.chunk_bytes,
     chunk_rows: int = Request.chunk_rows,
 ) -> Log:
     """Open paths (files, globs, folders, URIs, "-") or a table in memory.
 
     `known` are the names that the caller expects, in training order; they help to find the header.
-    `optional` are those among them that a headerless file may lack.
+    `optional` are those among them that a headerless file may lack. With `every_row`, a row of empty cells counts.
     """
-    request = Request(options, tuple(known), tuple(optional), chunk_bytes, chunk_rows)
+    request = Request(options, tuple(known), tuple(optional), chunk_bytes, chunk_rows, every_row)
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if not (
         isinstance(paths, list | tuple) and paths and all(isinstance(p, str | os.PathLike) for p in paths)
     ):
         frame = Frame.open(source, request)
-        return Log(frame.names, frame, request)
-    files = tuple(file for path in paths for file in find_files(os.fspath(path)))
-    request = replace(request, several=len(files) > 1 or files[0].name.lower().endswith(".zip"))
+        return Log(frame.names.offered, frame.names.offered, frame.names, frame, request)
+    files = tuple(
+        replace(file, encoding=options.encoding) for file in find_files(list(map(os.fspath, paths)))
+    )
     first = next((whole for file in files for whole in _open(file, request)), None)
     if first is None:
         raise GbdtlrError(
@@ -128,17 +176,18 @@ def open_log(
         )
     if isinstance(first, Delimited) and not first.dialect.header and not optional:
         request = replace(request, width=len(first.names.offered))
-    return Log(first.names, files, request)
+    names, pairs = first.names, Counter(pair for file in files for pair in dict(file.keys).items())
+    log = Log(names.offered, names.offered, names, files, request)
+    log = log.widened(key for (key, _), count in pairs.items() if count < len(files))
+    return replace(log.widened(key for key, _ in pairs), columns=log.columns)
 
 
-def _open(file: File, request: Request) -> Iterator[Delimited | JsonLines | Parquet]:
+def _open(file: File, request: Request) -> Iterator[Reader]:
     """A reader for the file, or for each member of a zip; none for those without rows."""
     for content in file.contents():
         if content.packing == "parquet":
             yield from filter(None, [Parquet.open(content, request)])
-            continue
-        head, start = read_head(content, request)
-        if _JSON.match(head.data, start):
-            yield JsonLines(content, request, start)
-        elif dialect := sniff(head, start, request):
+        elif _JSON.match((head := read_head(content, request.options.skip_rows)).data):
+            yield JsonLines(content, request, head.offset)
+        elif dialect := sniff(head, request):
             yield Delimited(content, request, dialect, dialect.start)

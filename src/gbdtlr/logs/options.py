@@ -23,11 +23,14 @@ class ReadOptions:
         except (LookupError, ValueError):
             raise GbdtlrError(f"`--encoding {quoted(self.encoding)}` is not a known text encoding.") from None
         object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name.removesuffix("-sig"))
-        if self.separator in ("tab", "\\t"):
-            object.__setattr__(self, "separator", "\t")
-        mark = self.separator
-        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
-            raise GbdtlrError(f"`--separator` takes one ASCII character or 'tab', not {quoted(mark)}.")
+        mark = {"tab": "\t", "\\t": "\t", "space": " ", "\\x01": "\x01"}.get(
+            self.separator or "", self.separator
+        )
+        object.__setattr__(self, "separator", mark)
+        if mark is not None and (not 0 < len(mark) < 4 or not mark.isascii() or set(mark) & set('"\r\n\0')):
+            raise GbdtlrError(
+                f"`--separator` takes up to three ASCII characters, or 'tab', not {quoted(mark)}."
+            )
         if self.decimal not in (None, ".", ","):
             raise GbdtlrError(f"`--decimal` takes '.' or ',', not {quoted(self.decimal)}.")
         if self.skip_rows < 0:

@@ -5,17 +5,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from gbdtlr.logs.buffers import from_texts
 from gbdtlr.logs.chunks import Batch, Origin, Part
 from gbdtlr.logs.files import File
 from gbdtlr.logs.request import Names, Request
+from gbdtlr.runtime.errors import GbdtlrError, quoted
+
+_LONGEST_REPEATED = 1 << 14  # bytes a row, on average; a file of a few bytes can hold gigabytes of such text
 
 
 @dataclass(frozen=True)
 class Parquet:
-    """Some row groups of a file. The key=value folders above it add text columns."""
+    """Some row groups of a file."""
 
     file: File
     request: Request
@@ -26,15 +29,16 @@ class Parquet:
     @classmethod
     def open(cls, file: File, request: Request) -> "Parquet | None":
         """The whole file, or None if it has no rows."""
-        with file.raw() as stream:
+        with file.raw(0) as stream:
             stored = pq.ParquetFile(stream)
-            names = stored.schema_arrow.names
-            groups = map(stored.metadata.row_group, range(stored.num_row_groups))
-            sizes = tuple(
-                (i, group.num_rows, group.total_byte_size) for i, group in enumerate(groups) if group.num_rows
+            names, groups = (
+                stored.schema_arrow.names,
+                map(stored.metadata.row_group, range(stored.num_row_groups)),
             )
-        file = replace(file, keys=tuple(pair for pair in file.keys if pair[0] not in names))
-        return cls(file, request, Names([*names, *dict(file.keys)], file.name), sizes) if sizes else None
+            sizes = tuple(
+                (at, one.num_rows, one.total_byte_size) for at, one in enumerate(groups) if one.num_rows
+            )
+        return cls(file, request, Names(names, file.name), sizes) if sizes else None
 
     def split(self, size: int) -> list["Parquet"]:
         spans, start, held, row = [], 0, 0, self.first_row
@@ -47,22 +51,59 @@ class Parquet:
 
     def parts(self) -> Iterator[Part]:
         """Pages are decoded here, in order, which keeps a huge row group out of memory."""
-        row, step = self.first_row, self.request.chunk_rows
-        with self.file.raw() as stream:
-            stored = pq.ParquetFile(
-                stream, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+        request, row, numbers = self.request, self.first_row, [group[0] for group in self.groups]
+        widest = max(stored // rows for _, rows, stored in self.groups) + 1
+        step = min(request.chunk_rows, 4 * request.chunk_bytes // widest + 1)
+        with self.file.raw(0) as stream:
+            stored = pq.ParquetFile(stream)
+            wanted = set(
+                map(self.names.find, self.names.offered if request.wanted is None else request.wanted)
             )
-            for table in stored.iter_batches(step, [group[0] for group in self.groups], use_threads=False):
-                for key, value in dict(self.file.keys).items():
-                    text = from_texts([None if value == "__HIVE_DEFAULT_PARTITION__" else value])[0]
-                    table = table.append_column(key, pa.repeat(text, table.num_rows))
-                yield Part(functools.partial(self._read, table, row), table.num_rows / step, table.schema)
-                row += table.num_rows
+            schema = pa.schema(
+                field for at, field in enumerate(stored.schema_arrow) if at in wanted or not at
+            )
+            stored = pq.ParquetFile(
+                stream,
+                metadata=stored.metadata,
+                read_dictionary=_repeated_texts(stored, schema, numbers),
+                buffer_size=1 << 16,
+                pre_buffer=self.file.system is not None,  # which joins a store's requests
+                page_checksum_verification=True,
+            )
+            for coded in stored.iter_batches(step, numbers, schema.names, use_threads=False):
+                for table in self._decoded(coded, schema):
+                    fill = max(table.num_rows / request.chunk_rows, table.nbytes / (4 * request.chunk_bytes))
+                    yield Part(functools.partial(self._read, table, row), fill, self.names, table.schema)
+                    row += table.num_rows
+
+    def _decoded(self, coded: pa.RecordBatch, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        """The rows with their repeated texts spelt out, in pieces of bounded size."""
+        size, limit = 0, 4 * self.request.chunk_bytes
+        for name, column in zip(schema.names, coded.columns, strict=True):
+            if pa.types.is_dictionary(column.type) and _is_text(column.type.value_type):
+                size += (own := pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0)
+                if own > max(limit, _LONGEST_REPEATED * len(column)):
+                    raise GbdtlrError(
+                        f"{self.file.name}: column {quoted(name)} repeats texts of {own // len(column):,} bytes a"
+                        f" row; the limit is {_LONGEST_REPEATED:,}. Leave it out with `--ignore`."
+                    )
+        step = len(coded) // (size // limit + 1) + 1
+        return (coded[start : start + step].cast(schema) for start in range(0, len(coded), step))
 
     def _read(self, table: pa.RecordBatch, first: int, columns: Sequence[str]) -> Batch:
-        origin = Origin(
-            table.num_rows,
-            lambda row: f"{self.file.name}, row {first + row + 1}",
-            self.file.name * self.request.several,
+        origin = Origin(table.num_rows, lambda row: f"{self.file.name}, row {first + row + 1}")
+        return Batch.of(
+            table.select(Names(table.column_names, "").positions(columns)).columns, columns, origin
         )
-        return Batch.of(table.select(self.names.positions(columns)).columns, columns, origin)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+
+
+def _repeated_texts(stored: pq.ParquetFile, schema: pa.Schema, groups: list[int]) -> list[str]:
+    """The columns whose values may be stored once, and so be far larger than the file says."""
+    texts = {field.name for field in schema if _is_text(field.type) or field.type == pa.string_view()}
+    rows = (stored.metadata.row_group(group) for group in groups)
+    chunks = (group.column(at) for group in rows for at in range(group.num_columns))
+    return sorted(texts & {chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page})

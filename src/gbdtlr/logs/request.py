@@ -1,11 +1,11 @@
 """What a caller asks of the reader, the reader's limits, and how column names are matched."""
 
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion
+from gbdtlr.runtime.unicode import nfc
 
 MAX_COLUMNS = 10_000
 MAX_ROW_BYTES = 1 << 20  # bounds a line and a cell of a text file
@@ -21,7 +21,8 @@ class Request:
     optional: tuple[str, ...] = ()
     chunk_bytes: int = 16 << 20
     chunk_rows: int = 100_000
-    several: bool = False  # whether the log may have more than one file
+    every_row: bool = False  # whether a row of empty cells is a row, as it must be where each gets a score
+    wanted: tuple[str, ...] | None = None  # the columns that will be read, if not all
     width: int | None = None  # of the log's first file, if that has no header
 
     @property
@@ -32,7 +33,9 @@ class Request:
     def numbered(self, width: int, source: str) -> list[str]:
         """Names for columns that have none: their positions in the log that the model was trained on."""
         if self.known and not self.positional:
-            name = next(name for name in self.known if not name.isdecimal())
+            name = next(
+                name for name in sorted(self.known, key=self.optional.__contains__) if not name.isdecimal()
+            )
             raise GbdtlrError(
                 f"{source} has no column names, so {quoted(name)} cannot be found. Give it a header"
                 " (`--header` if its first line is one), or train on columns by number, as in `--label 1`."
@@ -54,7 +57,7 @@ class Request:
 
 def fold(name: str) -> str:
     """The form in which two spellings of a name are equal."""
-    return unicodedata.normalize("NFC", name.strip().lstrip("\ufeff")).casefold()
+    return nfc(name.strip().lstrip("\ufeff")).casefold()
 
 
 def check_width(width: int, source: str) -> None:

@@ -24,6 +24,9 @@ def _check_plan(model: Fitted) -> None:
     _require(
         schema.columns and all(codec.number or not codec.time_format for codec in schema.columns), "columns"
     )
+    _require(
+        all(codec.role for codec in schema.columns) and (schema.time_format or not schema.time), "columns"
+    )
     _require(max(map(len, (schema.columns, fields, plan.binnings, plan.features))) <= _MAX_WIDTH, "width")
     _require((plan.binnings["number"] < numbers).all(), "binnings")
     _require(len(fields) and (fields["order"] <= MAX_ORDER).all() and plan.drift >= 0, "fields")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr.columns.cells import LONGEST_FIGURE, TEXT
+from gbdtlr.columns.cells import SPARE_BYTES, TEXT
 from gbdtlr.columns.codec import Cells, read_cells, records
 from gbdtlr.columns.dicts import Row, Speller
 from gbdtlr.columns.reading import Reading
@@ -31,12 +31,12 @@ class DictScorer(threading.local):
         rows = Rows.of(keys, np.empty((CACHED_ROWS, len(schema.numbers)), np.float32))
         cells = Cells(keys.reshape(-1), np.empty(rows.numbers.size), np.empty(rows.numbers.size, np.uint8))
         starts, spare = (
-            np.empty(CACHED_ROWS * len(schema.columns) + 1, np.int32),
-            np.empty(LONGEST_FIGURE, np.uint8),
+            np.empty(CACHED_ROWS * len(schema.cells) + 1, np.int32),
+            np.empty(SPARE_BYTES, np.uint8),
         )
         room = Workspace.room(scorer, rows)
         box, out = (
-            boxed((scorer, records(schema.columns), starts, cells, spare, rows, room)),
+            boxed((scorer, records(schema.cells), starts, cells, spare, rows, room)),
             np.empty((1, 1)),
         )
         self._categories = keys.shape[1]
@@ -69,7 +69,9 @@ class DictScorer(threading.local):
         out: Doubles,
         unseen: Ints,
     ) -> None:
-        rows = Reading(self._schema, {}).rows(self._speller.batch(given, context, where))
+        rows = Reading(self._schema, {name: name for name in self._schema.inputs}).rows(
+            self._speller.batch(given, context, where)
+        )
         score(
             self._scorer, rows.keys, rows.numbers, rows.bags, Workspace.room(self._scorer, rows), out, unseen
         )

@@ -18,11 +18,12 @@ from gbdtlr.logs.log import Log
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.parts import Scored
 from gbdtlr.model.sketch import Sketch
-from gbdtlr.runtime.arrays import Doubles
-from gbdtlr.runtime.errors import GbdtlrError
+from gbdtlr.runtime.arrays import Doubles, Ints
+from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.executor import Executor, results
 
 T = TypeVar("T")
+_LEAST_UNSEEN, _UNUSUAL = 20, 0.3  # rows, and their share beyond the usual
 
 
 @dataclass(frozen=True)
@@ -58,13 +59,23 @@ def _count(flags: np.ndarray) -> np.ndarray | int:
     return flags.sum(axis=0, dtype=np.int32) if flags.any() else 0
 
 
-def predictions(model: Fitted, log: Log, threads: int | None = None) -> Doubles:
-    """Each row's prediction."""
+def predictions(model: Fitted, log: Log, threads: int | None = None) -> tuple[Doubles, Ints]:
+    """Each row's prediction, and each category's number of unseen values."""
     reading = Reading.of(log, model.schema, labelled=False)
-    parts = [model.score(rows, threads).predictions[:, 0] for rows in reading.all_rows(log)]
-    if not sum(map(len, parts)):
+    parts = [model.score(rows, threads)[1:] for rows in reading.all_rows(log)]
+    if not sum(len(scores) for scores, _ in parts):
         raise GbdtlrError("The log has no rows.")
-    return np.concatenate(parts)
+    return np.concatenate([scores[:, 0] for scores, _ in parts]), total(unseen for _, unseen in parts)
+
+
+def unseen_notes(model: Fitted, unseen: Ints, rows: int) -> list[str]:
+    """A note on each column whose values are unseen far more often than in validation."""
+    return [
+        f"In column {quoted(codec.name)}, {count / rows:.0%} of the values are unseen, where {usual:.0%} is usual."
+        " Have the ids changed their form?"
+        for codec, count, usual in zip(model.schema.categories, unseen, model.summary.unseen, strict=False)
+        if count >= _LEAST_UNSEEN and count / rows > usual + _UNUSUAL and not codec.time_format
+    ]
 
 
 def evaluate(
@@ -118,7 +129,7 @@ def summed(
     measure: Callable[[Scored, Batch], T],
 ) -> T:
     """The sum of `measure` over a labelled log's scored chunks. It and its results must pickle."""
-    tasks = executor.read(log.shares(), _measure, model, reading, negatives_kept, measure)
+    tasks = executor.read(reading.shares(log), _measure, model, reading, negatives_kept, measure)
     return total(results(executor, tasks))
 
 

@@ -28,8 +28,7 @@ from gbdtlr.runtime.atomic import Kind
 from gbdtlr.runtime.errors import GbdtlrError, printable
 from gbdtlr.runtime.executor import Executor, Task, results
 
-# Negative numbers and base64 may start with a sign, but can hold no call or reference to another program.
-_FORMULA = r"^([=@]|[+-].*[^A-Za-z0-9+/=_.-])"
+_FORMULA, _NUMBER = r"(?s)^([=@]|[+-].)", r"^[+-]\d*\.?\d+$"
 _PLAIN = np.ones(256, bool)
 _PLAIN[list(b'",\t\r\n=@+-')] = False
 
@@ -92,7 +91,7 @@ def write_predictions(
 
         def parts() -> Iterator[Written]:
             for part, written in results(
-                executor, executor.read(log.shares(), _predict, model, reading, form)
+                executor, executor.read(reading.shares(log), _predict, model, reading, form)
             ):
                 if written.gaps.rows:
                     write(part)
@@ -113,7 +112,7 @@ def write_parts(
         started: deque[Task[Written]] = deque()
         done: list[Written] = []
         try:
-            for at, scored in enumerate(executor.read(log.shares(), _predict, model, reading, form)):
+            for at, scored in enumerate(executor.read(reading.shares(log), _predict, model, reading, form)):
                 name = f"{path}/part-{at:06}{form.suffix}"
                 started.append(executor.submit(_write_part, scored, form, system, name))
                 if len(started) > executor.width:
@@ -199,7 +198,7 @@ def _cells(texts: pa.Array) -> tuple[pa.Array, int]:
     offsets, data = text_view(texts)
     if _PLAIN[data[offsets[0] :]].all():
         return texts, 0
-    formulas = pc.match_substring_regex(texts, f"(?s){_FORMULA}")
+    formulas = pc.and_not(*(pc.match_substring_regex(texts, pattern) for pattern in (_FORMULA, _NUMBER)))
     texts = pc.if_else(formulas, pc.replace_substring_regex(texts, r"(?s)^(.*)$", r"'\1"), texts)
     texts = pc.replace_substring(texts, '"', '""')
     return pc.replace_substring_regex(texts, r'(?s)^(.*[",\t\r\n].*)$', r'"\1"'), formulas.true_count

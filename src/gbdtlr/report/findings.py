@@ -184,9 +184,11 @@ def _stored_segments(model: Fitted, name: str, rows: Rows, sums: Doubles) -> Seg
     def text(row: int) -> str | None:
         if keys[row] == MISSING_KEY:
             return BLANK
-        if numbers is None:
+        if numbers is None or np.isnan(numbers[row]):
             return model.summary.names.get(name, {}).get(int(keys[row]))
         whole = keys[row].astype(np.int64)  # an integer's key is the integer, with all its digits
+        if column.category and column.time_format and not column.clock:
+            return np.datetime_as_string(whole.astype("M8[s]"), unit="auto")
         return str(whole if np.float32(whole) == numbers[row] else numbers[row])
 
     return Segments.of(keys, sums, lambda chosen: list(map(text, chosen.tolist())))

@@ -51,7 +51,7 @@ _REQUEST = msgspec.json.Decoder(InferenceRequest)
 
 
 def metadata(served: Served) -> dict[str, Any]:
-    numbers = {column.name for column in served.schema.columns if not column.category}
+    numbers = {column.name for column in served.schema.columns if not (column.category or column.time_format)}
     return {
         "name": served.name,
         "versions": [served.version],

@@ -149,6 +149,8 @@ def _is_calendar(model: Fitted, column: Compared, sample: Rows, values: Keys, *,
     `known` says that training has seen how the column moves with time, so that only a new value is excused.
     """
     codec = model.sources[column.source]
+    if codec.time_format and not codec.age:
+        return True
     if codec.number:
         numbers = sample.numbers[:, model.schema.numbers.index(codec)]
         old, new = model.summary.profile.spreads.get(codec.name), spread(numbers)

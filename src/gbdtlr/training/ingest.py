@@ -25,6 +25,7 @@ class Read(NamedTuple):
     ordered: Ordered
     names: Names
     alphabets: dict[str, np.ndarray]  # if ordinal codes were asked for
+    columns: list[str]  # of all its files
 
 
 class _Found(NamedTuple):
@@ -32,6 +33,7 @@ class _Found(NamedTuple):
     first_time: float
     texts: Texts
     files: list[tuple[str, int, int]]  # a name, its rows here, and the sum of their hashes
+    columns: list[str]
 
 
 def ingest(
@@ -47,7 +49,7 @@ def ingest(
     if log.repeated and not force:
         raise GbdtlrError(f"{log.repeated} is listed twice. Leave one out, or pass `--force`.")
     runs, found, rows, origin = [], [], 0, 0.0
-    for parsed in ahead(executor, executor.read(log.shares(), _parse, reading, ordinal)):
+    for parsed in ahead(executor, executor.read(reading.shares(log), _parse, reading, ordinal)):
         if (part := executor.fetch(_found, parsed)).facts.rows:
             # Far from zero, a place cannot tell neighbours apart.
             if not rows and reading.schema.time_format == ORDER:
@@ -65,7 +67,10 @@ def ingest(
         _refuse_equal_files(found)
     texts = [part.texts for part in found]
     ordered = Ordered.of(runs, [part.facts for part in found], reading.schema, origin, executor)
-    return Read(ordered, joined_names([part.common for part in texts]), alphabets(texts))
+    columns = list(dict.fromkeys(name for part in found for name in part.columns))
+    return Read(
+        ordered, joined_names([part.common for part in texts]), alphabets(texts, reading.schema), columns
+    )
 
 
 def _refuse_equal_files(found: list[_Found]) -> None:
@@ -87,7 +92,8 @@ def _parse(chunk: Chunk, reading: Reading, ordinal: bool) -> tuple[Rows, _Found]
     texts, files = Texts.of(batch, rows, schema, every=ordinal), _digests(batch, rows)
     if not rows.weight.all():
         rows = rows.take(np.flatnonzero(rows.weight))
-    return rows, _Found(Facts.of(rows), float(rows.time[:1].sum()), texts, files)
+    columns = list(dict.fromkeys(name for origin in batch.origins for name in origin.columns))
+    return rows, _Found(Facts.of(rows), float(rows.time[:1].sum()), texts, files, columns)
 
 
 def _digests(batch: Batch, rows: Rows) -> list[tuple[str, int, int]]:

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gbdtlr.columns.cells import MISSING_KEY
-from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.logs.buffers import from_numpy
@@ -34,7 +33,7 @@ class Texts(NamedTuple):
     def of(cls, batch: Batch, rows: Rows, schema: Schema, *, every: bool) -> "Texts":
         stride, found = rows.size // _SEARCHED_ROWS + 1, cls({}, {})
         for column, keys in zip(schema.categories, rows.keys.T, strict=True):
-            if column.number:
+            if column.number and not column.words:
                 continue
             texts = as_text(batch.table[column.name], column.name)
             distinct, first, counts = np.unique(keys[::stride], return_index=True, return_counts=True)
@@ -46,7 +45,7 @@ class Texts(NamedTuple):
                 text.strip()[:_LONGEST] for text in texts.take(from_numpy(first[common] * stride)).to_pylist()
             )
             found.common[column.name] = dict(zip(distinct[common].tolist(), spelt, strict=True))
-            if every:
+            if every and not column.number:
                 found.distinct[column.name] = pc.utf8_trim_whitespace(pc.unique(texts)).cast(
                     pa.large_string()
                 )
@@ -64,10 +63,12 @@ def joined_names(parts: list[Names]) -> Names:
     return names
 
 
-def alphabets(parts: list[Texts]) -> dict[str, Keys]:
+def alphabets(parts: list[Texts], schema: Schema) -> dict[str, Keys]:
     """Each column's keys in the order of their text, which is that of the textbook's ordinal codes."""
     ordered = {
         name: pc.unique(pa.chunked_array([part.distinct[name] for part in parts])).sort()
         for name in parts[0].distinct
     }
-    return {name: Codec(name, category=True).read(texts).keys for name, texts in ordered.items()}
+    return {
+        codec.name: codec.read(ordered[codec.name]).keys for codec in schema.columns if codec.name in ordered
+    }

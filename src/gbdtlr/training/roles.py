@@ -1,24 +1,25 @@
 """Giving each column its role: first from the log's first rows, then from a sample of all of it."""
 
+import dataclasses
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 from msgspec.structs import replace
 
 from gbdtlr.columns.cells import MISSING_KEY
 from gbdtlr.columns.codec import Clock, Codec
 from gbdtlr.columns.decimals import read_marked
-from gbdtlr.columns.kinds import infer_codec, infer_time_format, lost_digits
+from gbdtlr.columns.kinds import Evidence, infer_time_format
 from gbdtlr.columns.labels import negative_class, spelling
 from gbdtlr.columns.reading import Reading
 from gbdtlr.columns.schema import Schema
-from gbdtlr.columns.times import ORDER
+from gbdtlr.columns.spellings import lost_digits
+from gbdtlr.columns.times import DATES, ORDER
 from gbdtlr.logs.chunks import Batch, Share
 from gbdtlr.logs.log import Log, open_log
 from gbdtlr.logs.options import ReadOptions
+from gbdtlr.logs.request import fold
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.training.ingest import ingest
 from gbdtlr.training.job import Job
@@ -26,9 +27,8 @@ from gbdtlr.training.names import Names
 from gbdtlr.training.options import Options
 from gbdtlr.training.order import Ordered
 from gbdtlr.training.recipe import PRESETS
+from gbdtlr.training.surveying import Misjudged, ProvisionalReading, Survey, first_rows, survey
 
-_HEAD_ROWS = 50_000
-_HEAD_CELLS = 2_000_000
 _ENOUGH_ROWS = 100  # to take distinct values for ids
 _UNIQUE, _COUNTER = "no value repeats", "it counts the rows"
 # A clock says something of later rows only once the log has gone round it.
@@ -55,7 +55,7 @@ class Roles(NamedTuple):
         return self._replace(schema=schema, dropped=dropped)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Ingested(Job):
     roles: Roles
     ordered: Ordered
@@ -68,18 +68,43 @@ def open_training_log(source: object, options: Options, read: ReadOptions) -> Lo
     roles = filter(
         None, (options.label, options.time, options.id, options.weight, options.trials, options.group)
     )
-    return open_log(source, read, known=[*roles, *options.categorical, *options.numeric, *options.ignore])
+    known = [*roles, *options.categorical, *options.numeric, *options.ignore]
+    log = open_log(source, read, known=known)
+    return log.widened(map(log.require, known))
 
 
 def read(job: Job) -> Ingested:
+    """Most logs are typed by their first rows. The others are read again once all have been seen."""
+    try:
+        return _read(job, None)
+    except Misjudged:
+        roles, _ = first_roles(job.log, job.options)
+    job.progress("Surveying the columns", 0, None)
+    inputs = {codec.name for codec in roles.schema.columns}
+    log, whole = survey(job.log, (name for name in job.log.columns if name not in inputs), job.executor)
+    return _read(dataclasses.replace(job, log=log), whole)
+
+
+def _read(job: Job, whole: Survey | None) -> Ingested:
     log, options = job.log, job.options
-    roles = job.executor.fetch(_infer_roles, log.shares(), *first_roles(log, options), options)
+    given, names = first_roles(log, options)
+    roles, inferred = job.executor.fetch(_infer_roles, log.shares(names), given, names, options, whole)
     schema, ordinal = roles.schema, PRESETS[options.preset].ordinal
-    reading = Reading.of(log, schema, labelled=True, optional=[schema.time, schema.weight, schema.trials])
+    optional = [schema.time, schema.weight, schema.trials]
+    reading = Reading.of(log, schema, labelled=True, optional=optional)
+    if whole is None:
+        counters = {name: name for name, evidence in inferred.items() if evidence.counts_rows}
+        reading = dataclasses.replace(reading, names=reading.names | counters)
+        reading = ProvisionalReading(
+            **vars(reading), inferred=inferred, known=frozenset(map(fold, log.columns))
+        )
     found = ingest(
         log, reading, options.seed, job.executor, job.progress, ordinal=ordinal, force=options.force
     )
-    return Ingested(**vars(job), **found._asdict(), roles=roles, rows=found.ordered.rows)
+    ordered, texts = found.ordered, found.names
+    return Ingested(
+        **vars(job), roles=roles, ordered=ordered, rows=ordered.rows, names=texts, alphabets=found.alphabets
+    )
 
 
 def first_roles(log: Log, options: Options) -> tuple[Roles, list[str]]:
@@ -102,21 +127,17 @@ def first_roles(log: Log, options: Options) -> tuple[Roles, list[str]]:
     columns = tuple(Codec(name, name in numeric, name in categorical) for name in inputs)
     named |= {"task": options.task, "independent": options.independent, "decimal": log.options.decimal}
     roles = Roles(
-        Schema(columns, log.columns, **named), dict.fromkeys(ignored, "ignored"), [], frozenset(kept)
+        Schema(columns, log.header, **named), dict.fromkeys(ignored, "ignored"), [], frozenset(kept)
     )
     return roles, [*inputs, *special]
 
 
-def _infer_roles(shares: list[Share], roles: Roles, names: list[str], options: Options) -> Roles:
-    """Type the inputs, the labels and the times from the first rows."""
-    batch, schema, notes = _head(shares, names), roles.schema, []
+def _infer_roles(
+    shares: list[Share], roles: Roles, names: list[str], options: Options, whole: Survey | None
+) -> tuple[Roles, Survey]:
+    """The roles, and the evidence for each type that the user has left open."""
+    batch, schema, notes, clocks = first_rows(shares, names), roles.schema, [], []
     head = batch.table
-    columns = [
-        replace(c, decimal=read_marked(c, batch, schema.decimal)[1])
-        if c.role
-        else infer_codec(batch, c.name, schema.decimal)
-        for c in schema.columns
-    ]
     if options.positive is not None:
         positive = spelling(options.positive)
         schema = replace(
@@ -126,22 +147,43 @@ def _infer_roles(shares: list[Share], roles: Roles, names: list[str], options: O
         form = options.time_format or infer_time_format(head[time], time)
         schema = replace(schema, time_format=form)
         if form != ORDER:
-            columns += [Codec(f"{time} ({clock})", True, True, None, form, clock, time) for clock in _PERIODS]
+            clocks = [Codec(f"{time} ({clock})", True, True, None, form, clock, time) for clock in _PERIODS]
         elif not options.time_format:
             notes.append(
                 f"The time column {quoted(schema.time)} holds numbers that are not dates in a known form, so it only"
                 " orders the rows. For hour of day and weekday, export dates or pass `--time-format`."
             )
-    dropped = dict(roles.dropped)
-    for column in [column for column in columns if not column.clock and column.name not in roles.kept]:
-        if _counts_rows(head[column.name], column):
-            dropped[column.name] = _COUNTER
+    inferred = {
+        given.name: (whole or {}).get(given.name) or Evidence.of(batch, given.name, schema.decimal)
+        for given in schema.columns
+        if not given.role
+    }
+    columns = [
+        inferred[given.name].codec(given.name, schema.time_format or ORDER)
+        if given.name in inferred
+        else _completed(given, batch, schema.decimal)
+        for given in schema.columns
+    ]
+    counters = (
+        name for name, evidence in inferred.items() if evidence.counts_rows and name not in roles.kept
+    )
+    dropped = roles.dropped | dict.fromkeys(counters, _COUNTER)
     if rounded := [name for name in names if name not in dropped and lost_digits(head[name], name)]:
         notes.append(
             f"These columns have lost digits, as long ids do in a spreadsheet or as floats, so distinct ids may"
             f" have merged: {', '.join(map(quoted, rounded))}. Export them as text."
         )
-    return roles._replace(schema=schema, notes=notes).narrowed(columns, dropped)
+    return roles._replace(schema=schema, notes=notes).narrowed(columns + clocks, dropped), inferred
+
+
+def _completed(given: Codec, head: Batch, decimal: str | None) -> Codec:
+    """A codec for the role that the user gave. A column of dates is one however they are stored."""
+    if given.number:
+        return replace(given, decimal=read_marked(given, head, decimal)[1])
+    evidence = Evidence.of(head, given.name, None, numeric=False)
+    return (
+        dated if (dated := evidence.codec(given.name)).time_format in DATES else evidence.category(given.name)
+    )
 
 
 def screen(roles: Roles, ordered: Ordered, size: int) -> Roles:
@@ -174,24 +216,3 @@ def screen(roles: Roles, ordered: Ordered, size: int) -> Roles:
 
 def _is_id(name: str) -> bool:
     return name.lower() == "id"
-
-
-def _head(shares: list[Share], names: list[str]) -> Batch:
-    """The same first rows however the log is cut into files and chunks, while their types agree."""
-    wanted, batches = min(_HEAD_ROWS, max(_HEAD_CELLS // len(names), 1000)), list[Batch]()
-    for batch in (chunk.read(names) for share in shares for chunk in share.chunks()):
-        if batches and batch.table.schema != batches[0].table.schema:
-            break
-        batches += [Batch(batch.table[:wanted], batch.origins)] if batch.rows else []
-        if (wanted := wanted - batch.rows) <= 0:
-            break
-    if not batches:
-        raise GbdtlrError("The log has no rows.")
-    return Batch.join(batches)
-
-
-def _counts_rows(values: pa.Array, column: Codec) -> bool:
-    if not (column.number and column.category) or len(values) < _ENOUGH_ROWS:
-        return False
-    numbers = column.read(values[:2000]).numbers
-    return bool(np.isfinite(numbers).all() and (np.diff(numbers) == 1).all())

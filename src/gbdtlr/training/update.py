@@ -90,7 +90,13 @@ def update(
         profile=_moved_profile(model, validation, sample, moved, forced=bool(reason)),
     )
     learned = dataclasses.replace(learned, sketch=model.sketch.then(sketch), summary=summary)
-    return Updated(learned, read.ordered.rows, progressive, before, notes + _new_columns(model, log))
+    return Updated(
+        learned,
+        read.ordered.rows,
+        progressive,
+        before,
+        notes + _new_columns(model, [*log.columns, *read.columns]),
+    )
 
 
 def _read(model: Fitted, log: Log, executor: Executor, force: bool, progress: Progress) -> Read:
@@ -151,9 +157,9 @@ def _moved_profile(
     return replace(profile, skill=usual, drifts=profile.drifts | drifts, spreads=spreads)
 
 
-def _new_columns(model: Fitted, log: Log) -> list[str]:
-    known = set(map(fold, model.schema.header))
-    new = ", ".join(quoted(name) for name in log.columns if fold(name) not in known)
+def _new_columns(model: Fitted, columns: list[str]) -> list[str]:
+    known = set(map(fold, [*model.schema.header, *model.roles]))
+    new = ", ".join(quoted(name) for name in dict.fromkeys(columns) if fold(name) not in known)
     return [
         f"The model has no place for these new columns, so they were not learned: {new}. Train afresh to use them."
     ] * bool(new)

@@ -1,0 +1,15 @@
+"""Unicode's composed form, in time that grows only with the text."""
+
+import re
+import unicodedata
+
+_MARKS = re.compile(
+    r"([^\w\x00-\x7f]{64})"
+)  # no language has such a run, and sorting one takes quadratic time
+
+
+def nfc(text: str) -> str:
+    """The text with one spelling for each accented letter."""
+    if text.isascii() or unicodedata.is_normalized("NFC", text):
+        return text
+    return "".join(unicodedata.normalize("NFC", part) for part in _MARKS.split(text))
