@@ -226,6 +226,12 @@ def plain_number(data: Any, start: int, stop: int, mark: int, out: Bytes) -> int
 
 
 @scanner
+def is_plain(whole: float, length: int) -> bool:
+    """Whether a whole number takes up all of its cell with its digits, and so is its own key."""
+    return length < 16 and (length == 1 or _POWERS[length - 1] <= whole < _POWERS[length])
+
+
+@scanner
 def yes_or_no(data: Any, start: int, stop: int) -> float:
     """1, 0, or NaN for other text."""
     word = _word(data, start, min(stop, start + 8)) | _LOWER

@@ -114,6 +114,12 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
     def read(self, column: pa.Array) -> Cells:
         """An Arrow array of any flat type. An age is given as the time that it starts from."""
         kind, rows = column.type, len(column)
+        if (
+            pa.types.is_dictionary(kind)
+            and kind.value_type == pa.string()
+            and 2 * len(column.dictionary) > rows
+        ):
+            return self.read(column.dictionary_decode())
         if pa.types.is_dictionary(kind):
             values = pa.concat_arrays([column.dictionary, pa.nulls(1, column.dictionary.type)])
             codes = view(column.indices, f"i{kind.index_type.bit_width // 8}").astype(np.int64)
@@ -257,7 +263,8 @@ def read_cells(codecs: Any, data: Any, starts: Any, gap: int, out: Cells, spare:
             else:
                 now = number
         if codec.category:
-            if kind == BLANK or (kind == INTEGER and (codec.time or codec.boolean)):
+            whole = kind == INTEGER and (codec.time or codec.boolean or cells.is_plain(number, stop - start))
+            if kind == BLANK or whole:
                 out.keys[keys] = np.uint64(np.int64(number)) if number == number else MISSING_KEY
             else:
                 out.keys[keys] = _key(codec, text, start, stop, spare)

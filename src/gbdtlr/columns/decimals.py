@@ -43,6 +43,7 @@ def read_marked(codec: Codec, batch: Batch, stated: str | None) -> tuple[Cells, 
 
 
 def _has_commas(column: pa.Array) -> bool:
+    column = getattr(column, "dictionary", column)
     return column.type == pa.string() and ord(",") in text_view(column)[1]
 
 

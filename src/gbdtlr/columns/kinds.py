@@ -43,7 +43,7 @@ class Evidence:
     @classmethod
     def of(cls, batch: Batch, name: str, decimal: str | None, *, numeric: bool = True) -> "Evidence":
         """Unless it may be `numeric`, no decimal mark is sought."""
-        values, number = batch.table[name], Codec(name, number=True)
+        values, number = batch.typed(name), Codec(name, number=True)
         plain = getattr(values.type, "value_type", values.type)
         if is_time(plain) or pa.types.is_duration(plain):
             return cls(signs=frozenset(["time" if is_time(plain) else DURATION, "unordered"]))
@@ -67,7 +67,7 @@ class Evidence:
         signs = blank_signs(spelt(BLANK)) | _id_signs(values, ids, name)
         shown = {
             "categorical": coded,
-            "unordered": any((np.diff(run) != 1).any() for run in runs),
+            "unordered": any((run[1:] != run[:-1] + 1).any() for run in runs),
             "counts": not np.isin(numbers, (0, 1)).all(),
             "undated": not _are_epochs(numbers),
         }

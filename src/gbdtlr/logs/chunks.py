@@ -18,6 +18,7 @@ class Origin(NamedTuple):
     where: Callable[[int], str]  # names a row's place, for errors
     file: str = ""  # its name, in a log of several files
     columns: tuple[str, ...] = ()  # all that these rows have, read or not
+    packed: tuple[str, ...] = ()  # those that are dictionaries only to save room, and not as categories
     decimal: str | None = None  # the decimal mark, if the format fixes it
     semicolons: bool = False  # the separator of locales that write decimal commas
     first_rows: Mapping[str, Sequence[str]] = {}  # a text file's first cells, by folded column name
@@ -46,6 +47,10 @@ class Batch:
     @property
     def rows(self) -> int:
         return self.table.num_rows
+
+    def typed(self, name: str) -> pa.Array:
+        """A column in the type that its owner gave it."""
+        return self.table[name].dictionary_decode() if name in self.origins[0].packed else self.table[name]
 
     def where(self, row: int) -> str:
         for origin in self.origins:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from gbdtlr.logs.buffers import from_numpy, text_view
+from gbdtlr.logs.buffers import from_numpy, from_texts, text_view
 from gbdtlr.logs.chunks import Batch, Origin, Part
 from gbdtlr.logs.dialect import Dialect, folded
 from gbdtlr.logs.files import File
@@ -111,7 +111,8 @@ class Delimited:
                     column_types=dict.fromkeys(names, pa.string()), include_columns=names
                 ),
             )
-            return pa.record_batch([column.combine_chunks() for column in table.columns], names)
+            batches = table.to_batches() or [pa.record_batch([from_texts([])] * len(names), names)]
+            return batches[0] if len(batches) == 1 else pa.concat_batches(batches)
         return None
 
     def _walk(self, lines: Lines, data: Bytes) -> list[int]:

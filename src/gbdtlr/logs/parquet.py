@@ -71,15 +71,17 @@ class Parquet:
                 page_checksum_verification=True,
             )
             for coded in stored.iter_batches(step, numbers, schema.names, use_threads=False):
-                for table in self._decoded(coded, schema):
-                    fill = max(table.num_rows / request.chunk_rows, table.nbytes / (4 * request.chunk_bytes))
-                    yield Part(functools.partial(self._read, table, row), fill, self.names, table.schema)
+                for table in self._pieces(coded):
+                    fill = table.num_rows / (step if len(table) == len(coded) else len(table))
+                    yield Part(
+                        functools.partial(self._read, table, schema, row), fill, self.names, table.schema
+                    )
                     row += table.num_rows
 
-    def _decoded(self, coded: pa.RecordBatch, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        """The rows with their repeated texts spelt out, in pieces of bounded size."""
+    def _pieces(self, coded: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+        """The rows in pieces whose size is bounded once their repeated texts are spelt out."""
         size, limit = 0, 4 * self.request.chunk_bytes
-        for name, column in zip(schema.names, coded.columns, strict=True):
+        for name, column in zip(coded.column_names, coded.columns, strict=True):
             if pa.types.is_dictionary(column.type) and _is_text(column.type.value_type):
                 size += (own := pc.sum(pc.binary_length(column.dictionary).take(column.indices)).as_py() or 0)
                 if own > max(limit, _LONGEST_REPEATED * len(column)):
@@ -88,13 +90,17 @@ class Parquet:
                         f" row; the limit is {_LONGEST_REPEATED:,}. Leave it out with `--ignore`."
                     )
         step = len(coded) // (size // limit + 1) + 1
-        return (coded[start : start + step].cast(schema) for start in range(0, len(coded), step))
+        return (coded[start : start + step] for start in range(0, len(coded), step))
 
-    def _read(self, table: pa.RecordBatch, first: int, columns: Sequence[str]) -> Batch:
-        origin = Origin(table.num_rows, lambda row: f"{self.file.name}, row {first + row + 1}")
-        return Batch.of(
-            table.select(Names(table.column_names, "").positions(columns)).columns, columns, origin
+    def _read(self, table: pa.RecordBatch, schema: pa.Schema, first: int, columns: Sequence[str]) -> Batch:
+        positions = Names(schema.names, self.file.name).positions(columns)
+        packed = [
+            name for name, at in zip(columns, positions, strict=True) if table[at].type != schema[at].type
+        ]
+        origin = Origin(
+            len(table), lambda row: f"{self.file.name}, row {first + row + 1}", packed=tuple(packed)
         )
+        return Batch.of(table.select(positions).columns, columns, origin)
 
 
 def _is_text(kind: pa.DataType) -> bool:

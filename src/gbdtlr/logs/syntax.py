@@ -32,13 +32,13 @@ class Syntax:
 
     def standard(self, data: Bytes) -> Bytes:
         """The same lines without long separators, backslash escapes or spaces around quoted cells."""
-        if b'\\"' in data and self._pattern(b"(?:(?:ESCAPED|PLAIN)(?:SEP|END))*+").fullmatch(data):
+        if _escapes(data) and self._pattern(b"(?:(?:ESCAPED|PLAIN)(?:SEP|END))*+").fullmatch(data):
             data = re.sub(_ESCAPED, lambda cell: re.sub(rb'\\(")|\\(\\)', rb"\1\1\2", cell[0]), data)
         if self.mark != self.separator:
             found = self._pattern(b"(?:\\A|(?<=SEP)|(?<=[\r\n]))QUOTED(?=SEP|END)|(SEP)")
             plain = data.replace(self.separator.encode(), b"\x1f")
             data = found.sub(lambda part: b"\x1f" if part[1] else part[0], data) if b'"' in data else plain
-        if self.separator != " " and b'"' in data and (b' "' in data or b'" ' in data):
+        if self.separator != " " and b'"' in data and b" " in data and (b' "' in data or b'" ' in data):
             edge = b"[^%b\r\n]" % re.escape(self.mark.encode())
             data = re.sub(rb"(?<!%b) *+(%b)(?: ++(?!%b))?" % (edge, _QUOTED, edge), rb"\1", data)
         return data
@@ -88,7 +88,7 @@ class Syntax:
         start = self.some_row_end(data, max(0, len(data) - _TAIL_BYTES))
         full = b"FULL END(?=FULL)|" * (self.separator in _SELDOM_QUOTED and self.width > 1)
         row = b"CELL(?:SEP CELL)*+END"
-        if b'\\"' in data:  # a row that reads both ways is taken as Spark's, unless that finds no end
+        if _escapes(data):  # a row that reads both ways is taken as Spark's, unless that finds no end
             row = b"(?:(?:ESCAPED|PLAIN)(?:SEP|(?=END)))++END|%b(?=(?s:.){%d})" % (row, _TAIL_BYTES // 4)
         rows = self._pattern(b"(?:%b%b)*+" % (full, row))
         return found.end() if (found := rows.match(data, start)) else start
@@ -115,6 +115,10 @@ class Syntax:
         }.items():
             pattern = pattern.replace(name, part)
         return re.compile(pattern)
+
+
+def _escapes(data: Bytes) -> bool:
+    return b"\\" in data and b'\\"' in data  # a search for one byte is far quicker
 
 
 class OpenQuote(Exception):

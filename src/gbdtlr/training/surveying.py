@@ -45,7 +45,12 @@ class ProvisionalReading(Reading):
 
     def _read(self, batch: Batch, codec: Codec) -> Cells:
         first, column = self.inferred.get(codec.name), batch.table[codec.column]
-        if first and not first.kinds[BLANK + 1 :].any() and not codec.time_format and _is_typed(column):
+        if (
+            first
+            and not first.kinds[BLANK + 1 :].any()
+            and not codec.time_format
+            and _is_typed(batch.typed(codec.column))
+        ):
             raise Misjudged
         cells = super()._read(batch, codec)
         if first and (_misfits(codec, cells) if codec.number else _gains_a_kind(first, column, cells)):
@@ -79,11 +84,13 @@ def _gains_a_kind(first: Evidence, column: pa.Array, cells: Cells) -> bool:
 def first_rows(shares: list[Share], names: list[str]) -> Batch:
     """The same first rows however the log is cut into files and chunks, while their types agree."""
     wanted, batches = min(_HEAD_ROWS, max(_HEAD_CELLS // len(names), 1000)), list[Batch]()
+    size = 0
     for batch in (chunk.read(names) for share in shares for chunk in share.chunks()):
         if batches and batch.table.schema != batches[0].table.schema:
             break
         batches += [Batch(batch.table[:wanted], batch.origins)] if batch.rows else []
-        if (wanted := wanted - batch.rows) <= 0 or sum(part.table.nbytes for part in batches) > _HEAD_BYTES:
+        size += sum(batch.typed(name).nbytes for name in batch.table.column_names)
+        if (wanted := wanted - batch.rows) <= 0 or size > _HEAD_BYTES:
             break
     if not batches:
         raise GbdtlrError("The log has no rows.")
