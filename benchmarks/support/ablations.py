@@ -7,6 +7,7 @@ from gbdtlr.training.recipe import FIXED, choose_recipe
 
 WITHOUT = {
     "crosses": {"crosses": 0},
+    "factors": {"sweeps": 0},
     "history": {"histories": 0, "permute": False},
     "permutations": {"permute": False},
     "margin": {"start": 0.0},

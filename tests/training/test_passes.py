@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gbdtlr.columns.reading import Reading
+from gbdtlr.factors.table import NO_FACTORS
 from gbdtlr.features.plan import RATE
 from gbdtlr.features.store import Store
 from gbdtlr.logs.log import open_log
@@ -16,6 +17,7 @@ from gbdtlr.logs.synthetic import synthetic_log
 from gbdtlr.runtime.executor import LocalExecutor
 from gbdtlr.training import recipe
 from gbdtlr.training.blocks import Sample
+from gbdtlr.training.factor_pass import FactorPass
 from gbdtlr.training.history import HistoryPass
 from gbdtlr.training.ingest import ingest
 from gbdtlr.training.job import Job, silent
@@ -48,7 +50,12 @@ def history_blocks(model, labels):
         start = Store.empty(beliefs=[(0, prior) for prior in model.plan.priors])
         history = HistoryPass(model.plan, model.objective, executor, start)
         prepared = history.prepare(ordered, ordered.edges(ordered.sample(ROWS)), model.schema)
-        return [block.result() for block, _ in history.learn(prepared, 0, keep=True)]
+        return [
+            block.result()
+            for block, _ in history.learn(
+                prepared, FactorPass(model.plan, model.objective, NO_FACTORS), 0, keep=True
+            )
+        ]
 
 
 def features_of(model, block):

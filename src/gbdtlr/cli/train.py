@@ -70,10 +70,13 @@ def train(
 def _facts(model: "Fitted") -> dict[str, Any]:
     import msgspec
 
+    from gbdtlr.report.explanation import FactorUse
+
     return {
         "rows": model.summary.rows,
         "columns": model.roles,
         "crosses": list(map(model.field_name, model.plan.crosses)),
+        "factors": msgspec.to_builtins(FactorUse.of(model)),
         "forests": model.head.forests,
         "trees": model.head.forest.n_trees,
         "convergence": msgspec.to_builtins(model.summary.convergence),
@@ -82,6 +85,8 @@ def _facts(model: "Fitted") -> dict[str, Any]:
 
 
 def _show(model: "Fitted", seconds: float) -> None:
+    from gbdtlr.report.explanation import FactorUse
+
     by_role: dict[str, list[str]] = {}
     for name, role in model.roles.items():
         by_role.setdefault(role, []).append(name)
@@ -91,6 +96,8 @@ def _show(model: "Fitted", seconds: float) -> None:
             *map(model.field_name, crosses[:_CROSSES_NAMED]),
             *[f"and {more} more"] * (more > 0),
         ]
+    if factors := FactorUse.of(model):
+        by_role["factors"] = [str(factors)]
     print(Table(["", ""], [(role, ", ".join(names)) for role, names in by_role.items()], words=2).text())
     fit, head = model.summary.convergence, model.head
     print(

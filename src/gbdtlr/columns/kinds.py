@@ -67,7 +67,7 @@ class Evidence:
         signs = blank_signs(spelt(BLANK)) | _id_signs(values, ids, name)
         shown = {
             "categorical": coded,
-            "unordered": any((run[1:] != run[:-1] + 1).any() for run in runs),
+            "unordered": any((np.diff(run.clip(-1e300, 1e300)) != 1).any() for run in runs),
             "counts": not np.isin(numbers, (0, 1)).all(),
             "undated": not _are_epochs(numbers),
         }

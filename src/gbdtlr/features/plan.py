@@ -5,8 +5,8 @@ one-hot group of the linear layer. It crosses up to four sources (none, for the 
 row one key; or it is a bag, and gives a key for each item. Those come last. No two fields share a key.
 """
 
+import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,15 +26,15 @@ BINNING = np.dtype([("number", "<u4"), ("edges", "<f4", MAX_BINS)])
 # `prior` is the variance of the field's weights.
 FIELD = np.dtype([("order", "<u4"), ("sources", "<u4", MAX_ORDER), ("prior", "<f4")])
 # Kinds of feature. `source` is a number's column for NUMBER, and a field for RATE, SHARE and CODE.
-# MARGIN is the linear layer's log odds less the average's.
-NUMBER, MARGIN, RATE, SHARE, CODE = range(5)
+# FACTORS is a pair's log odds less the average's, and MARGIN is the blend of those and the linear layer's.
+NUMBER, MARGIN, RATE, SHARE, CODE, FACTORS = range(6)
 FEATURE = np.dtype([("kind", "<u4"), ("source", "<u4")])
 _CACHED_KEYS = 1 << 15  # are numbered while they are still in cache
 
 Sources = tuple[int, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Encoded:
     """Rows as positions in their own short list of keys, so that only that list's entries travel."""
 
@@ -43,12 +43,18 @@ class Encoded:
     fields: Positions  # [distinct]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Plan:
     binnings: Records  # BINNING
     fields: Records  # FIELD
     features: Records  # FEATURE
     drift: float  # how much of a weight's certainty one more row takes away
+    paired: Ints = dataclasses.field(
+        default_factory=lambda: np.zeros(0, np.int64)
+    )  # categories with factors, two to a pair
+    blend: Doubles = dataclasses.field(
+        default_factory=lambda: np.ones(1)
+    )  # the linear layer's weight, then each pair's
 
     @property
     def priors(self) -> Doubles:

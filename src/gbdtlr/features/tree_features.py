@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdtlr.features.plan import CODE, INTERCEPT, MARGIN, NUMBER, RATE
+from gbdtlr.features.plan import CODE, FACTORS, INTERCEPT, MARGIN, NUMBER, RATE
 from gbdtlr.features.store import CODE_COLUMN, LABELS, ROWS, WEIGHT
 from gbdtlr.linear.design import Sparse
 from gbdtlr.linear.learner import fill_margins
@@ -24,19 +24,26 @@ class Baseline(NamedTuple):
 @uncounted_kernel
 def fill_features(
     features: Any,
+    blend: Doubles,
     baseline: Baseline,
     counts: Singles,
     beliefs: Singles,
     x: Sparse,
     numbers: Singles,
+    factors: Singles,
     out: Singles,
     linear: Doubles,
 ) -> None:
-    """Fill `out[rows, features]`, and `linear` with each margin less the average's. `x` points at entries."""
+    """Fill `out[rows, features]`, and `linear` with each margin less the average's.
+
+    `x` points at entries, and `factors[rows, pairs]` are the pairs' margins.
+    """
     fill_margins(beliefs, x, baseline.base, baseline.clicks, linear)
     indices, bags = x
     for row in range(len(numbers)):
-        linear[row] -= baseline.base
+        linear[row] = blend[0] * (linear[row] - baseline.base)
+        for pair in range(factors.shape[1]):
+            linear[row] += blend[1 + pair] * factors[row, pair]
         unit = 1 / max(counts[indices[row, INTERCEPT], ROWS], np.float32(1))
         for at in range(len(features)):
             kind, source = features[at].kind, features[at].source
@@ -44,6 +51,8 @@ def fill_features(
                 out[row, at] = numbers[row, source]
             elif kind == MARGIN:
                 out[row, at] = linear[row]
+            elif kind == FACTORS:
+                out[row, at] = factors[row, source]
             elif source < indices.shape[1]:
                 out[row, at] = _statistic(kind, baseline, counts, indices[row, source], unit)
             else:  # the mean over a bag's items, or NaN if it has none

@@ -67,7 +67,7 @@ def _learn(
         mean, variance = _margin(beliefs, x, row)
         mean += offsets[row]
         if logistic:
-            slope, curvature = _logistic_step(mean, variance, label[row], weight[row])
+            slope, curvature = logistic_step(mean, variance, label[row], weight[row])
         else:
             curvature = weight[row] / (1 + variance * weight[row])
             slope = curvature * (label[row] - mean)
@@ -100,7 +100,7 @@ def _margin(beliefs: Any, x: Sparse, row: int) -> tuple[float, float]:
 
 
 @inline
-def _logistic_step(margin: float, variance: float, label: float, weight: float) -> tuple[float, float]:
+def logistic_step(margin: float, variance: float, label: float, weight: float) -> tuple[float, float]:
     """The slope and curvature of the row's log likelihood, averaged over the variance of its margin."""
     logit, flattening = moderated(margin, variance)
     mean = 1 / (1 + np.exp(-logit))

@@ -3,18 +3,21 @@
 import numpy as np
 
 from gbdtlr.evaluation.metrics import MODELS
-from gbdtlr.features.plan import CODE, MAX_ORDER, NUMBER
+from gbdtlr.features.plan import FACTORS, MAX_ORDER, NUMBER
+from gbdtlr.features.store import Store
 from gbdtlr.linear.learner import VARIANCE
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.runtime.errors import GbdtlrError
+from gbdtlr.runtime.lanes import LANES
 
 _MAX_WIDTH = 100_000  # columns, fields, features or trees
 _LARGEST = 1e100  # sums of these stay finite
+_LARGEST_FACTOR = 1e6  # and products of these, as 32-bit floats
 
 
 def check(model: Fitted) -> None:
     """Raise unless every shape and index is in range, and every weight is finite."""
-    for check_part in (_check_plan, _check_store, _check_head, _check_summary):
+    for check_part in (_check_plan, _check_store, _check_factors, _check_head, _check_summary):
         check_part(model)
 
 
@@ -35,21 +38,41 @@ def _check_plan(model: Fitted) -> None:
     _require((fields["sources"][used] < categories + len(plan.binnings)).all(), "fields")
     _require(np.isin(np.arange(categories), fields["sources"][fields["order"] == 1, 0]).all(), "fields")
     kind, source = plan.features["kind"], plan.features["source"]
-    _require(((kind <= CODE) & (source < np.where(kind == NUMBER, numbers, len(fields)))).all(), "features")
+    limits = np.select([kind == NUMBER, kind == FACTORS], [numbers, len(plan.paired) // 2], len(fields))
+    _require(((kind <= FACTORS) & (source < limits)).all(), "features")
 
 
 def _check_store(model: Fitted) -> None:
-    store, fields = model.store, len(model.plan.fields)
-    counts, beliefs = store.entries["counts"], store.entries["beliefs"]
+    beliefs = model.store.entries["beliefs"]
+    _check_entries(model.store, len(model.plan.fields))
+    _require(beliefs.shape[1] == 2 and beliefs[:, VARIANCE].min() >= 0, "store")
+
+
+def _check_factors(model: Fitted) -> None:
+    paired, blend, vectors = model.plan.paired, model.plan.blend, model.factors.entries["vectors"]
+    _check_entries(model.factors, len(paired))
     _require(
-        len(store.admitted) == fields and 0 <= store.admitted.min() <= store.admitted.max() < 2**48, "store"
+        len(paired) == 2 * len(blend) - 2 <= _MAX_WIDTH and (np.abs(blend) < _LARGEST_FACTOR).all(), "pairs"
     )
-    _require(len(counts) >= fields and (counts.shape[1], beliefs.shape[1]) == (4, 2), "store")
+    _require(((paired >= 0) & (paired < len(model.schema.categories))).all(), "pairs")
+    _require(vectors.shape[1] in (2 * LANES, 4 * LANES), "factors")
+    _require(max(vectors.max(initial=0), -vectors.min(initial=0)) < _LARGEST_FACTOR, "factors")
+    _require(vectors[:, vectors.shape[1] // 2 :].min(initial=0) >= 0, "factors")
+
+
+def _check_entries(store: Store, fields: int) -> None:
+    counts = store.entries["counts"]
+    _require(
+        len(store.admitted) == fields and ((store.admitted >= 0) & (store.admitted < 2**48)).all(), "store"
+    )
+    _require(len(counts) >= fields and counts.shape[1] == 4, "store")
     for array in store.entries.values():
-        _require(len(array) == len(counts) and np.isfinite([array.min(), array.max()]).all(), "store")
-    _require(beliefs[:, VARIANCE].min() >= 0, "store")
+        _require(
+            len(array) == len(counts) and np.isfinite([array.min(initial=0), array.max(initial=0)]).all(),
+            "store",
+        )
     _require(np.count_nonzero(store.slots["key"]) < 0.9 * len(store.slots), "index")  # a search must end
-    _require(store.slots["position"].max() < len(counts), "index")
+    _require(store.slots["position"].max() < max(len(counts), 1), "index")
 
 
 def _check_head(model: Fitted) -> None:

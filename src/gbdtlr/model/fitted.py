@@ -9,6 +9,7 @@ import numpy as np
 from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
+from gbdtlr.factors.vectors import CONSTANTS
 from gbdtlr.features.plan import Plan
 from gbdtlr.features.store import Store
 from gbdtlr.linear.design import Sparse
@@ -29,6 +30,7 @@ class Fitted:
     objective: Objective
     plan: Plan
     store: Store
+    factors: Store
     head: Head
     sketch: Sketch
     summary: Summary
@@ -38,7 +40,7 @@ class Fitted:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer.of(self.plan, self.objective, self.store, self.head)
+        return Scorer.of(self.plan, self.objective, self.store, self.factors, self.head)
 
     @cached_property
     def dicts(self) -> DictScorer:
@@ -67,6 +69,16 @@ class Fitted:
 
     def field_name(self, field: int) -> str:
         return " x ".join(self.field_columns(field))
+
+    @property
+    def pairs(self) -> list[list[str]]:
+        """The columns that have factors."""
+        return [[self.sources[at].name for at in pair] for pair in self.plan.paired.reshape(-1, 2)]
+
+    @property
+    def rank(self) -> int:
+        """The factors in each vector."""
+        return self.factors.entries["vectors"].shape[1] // 2 - CONSTANTS
 
     def score(self, rows: Rows, threads: int | None = None) -> Scored:
         """The predictions for rows that were read with this model's schema."""

@@ -50,6 +50,14 @@ def read(header: Any, data: Any) -> tuple[Any, dict[str, Any]]:
     for name, columns in (("counts", _COUNTS), ("beliefs", _BELIEFS)):
         arrays[f"entries.{name}"] = np.column_stack([entries[column] for column in columns])
 
+    none = np.zeros(0, np.int64)  # it has no factors
+    arrays |= {"plan.paired": none, "plan.blend": np.ones(1), "factors.admitted": none}
+    arrays |= {
+        "factors.slots": indexed(none.view(np.uint64)),
+        "factors.entries.counts": np.zeros((0, 4), "<f4"),
+    }
+    arrays["factors.entries.vectors"] = np.zeros((0, 32), "<f4")
+
     schema = header["schema"]
     for column in schema["columns"]:
         if column["clock"]:

@@ -16,14 +16,16 @@ from gbdtlr.model.sketch import Sketch
 from gbdtlr.trees.forest import DTYPES, Forest
 
 ALIGN = 64  # bytes: a cache line, so that arrays can be mapped and used in place
-# The vectors of each part, with the types that kernels take. The store's entries may have any names.
+# The vectors of each part, with the types that kernels take. A store's entries may have any names.
 _VECTORS: dict[str, dict[str, Any]] = {
-    "plan": {"binnings": BINNING, "fields": FIELD, "features": FEATURE},
+    "plan": {"binnings": BINNING, "fields": FIELD, "features": FEATURE, "paired": "<i8", "blend": "<f8"},
     "store": {"slots": SLOT, "admitted": "<i8"},
+    "factors": {"slots": SLOT, "admitted": "<i8"},
     "forest": DTYPES,
     "head": {"bounds": "<i8", "means": "<f8", "variances": "<f8", "support": "<f4"},
     "sketch": dict.fromkeys(("hashes", "counts", "digests"), "<i8"),
 }
+_ENTRIES = {"store": "entries.", "factors": "factors.entries."}
 _NUMBERS = {"plan": ("drift",), "head": ("prior", "intercept", "slope", "start")}
 
 
@@ -50,7 +52,9 @@ def write(model: Fitted) -> tuple[bytes, list[Any]]:
         f"{part}.{name}": np.ascontiguousarray(getattr(parts[part], name), dtype)
         for part, vectors in _VECTORS.items()
         for name, dtype in vectors.items()
-    } | {f"entries.{name}": array for name, array in model.store.entries.items()}
+    }
+    for part, prefix in _ENTRIES.items():
+        arrays |= {prefix + name: array for name, array in getattr(model, part).entries.items()}
     described, pieces, size = {}, list[Any](), 0
     for name, array in arrays.items():
         kind: Any = array.dtype
@@ -88,13 +92,22 @@ def assemble(plain: Any, arrays: dict[str, Any]) -> Fitted:
         vectors = {field: checked(f"{name}.{field}", dtype) for field, dtype in _VECTORS[name].items()}
         return vectors | {field: header.numbers[f"{name}.{field}"] for field in _NUMBERS.get(name, ())}
 
+    def store(which: str) -> Store:
+        named = (name for name in arrays if name.startswith(_ENTRIES[which]))
+        return Store(
+            entries={name.rpartition(".")[2]: checked(name, "<f4", 2) for name in named}, **part(which)
+        )
+
     header = msgspec.convert(plain, _Header, str_keys=True)
     plan = Plan(**part("plan"))
-    named = (name for name in arrays if name.startswith("entries."))
-    store = Store(
-        entries={name.partition(".")[2]: checked(name, "<f4", 2) for name in named}, **part("store")
-    )
     head = Head(Forest(len(plan.features), **part("forest")), **part("head"))
     return Fitted(
-        header.schema, header.objective, plan, store, head, Sketch(**part("sketch")), header.summary
+        header.schema,
+        header.objective,
+        plan,
+        store("store"),
+        store("factors"),
+        head,
+        Sketch(**part("sketch")),
+        header.summary,
     )

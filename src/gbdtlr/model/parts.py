@@ -116,6 +116,7 @@ class Summary(msgspec.Struct, frozen=True):
     unseen: list[float]  # for each category, the share of the validation rows whose value was new
     validation: Evaluation | None
     updates: int = 0
+    factor_gain: float = 0.0  # the share of the linear layer's loss that the factors saved
     profile: Profile = Profile()
 
     @property

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbdtlr.columns.rows import Rows
+from gbdtlr.factors.vectors import fill_pair_margins
 from gbdtlr.features.index import find, home
 from gbdtlr.features.plan import Plan, fill_keys, fill_sources, item_key
 from gbdtlr.features.store import ROWS, Store
@@ -29,6 +30,7 @@ class Trees(NamedTuple):
     """Some of a head's forests, as the kernels take them."""
 
     features: Records
+    blend: Doubles
     baseline: Baseline
     table: LeafTable
     first_leaves: Positions  # [trees], among all of the head's
@@ -38,7 +40,7 @@ class Trees(NamedTuple):
         first, stop = head.bounds[[forests.start, forests.stop]].tolist()
         table = compile_forest(head.forest.between(first, stop))
         first_leaves = head.forest.leaf_offsets[first:stop].astype(np.uint32)
-        return cls(read_only(plan.features), objective.baseline(), table, first_leaves)
+        return cls(read_only(plan.features), read_only(plan.blend), objective.baseline(), table, first_leaves)
 
 
 class Weights(NamedTuple):
@@ -64,14 +66,18 @@ class Scorer(NamedTuple):
     slots: Records
     counts: Singles
     beliefs: Singles
+    paired: Ints
+    factor_slots: Records
+    vectors: Singles
     trees: Trees
     weights: Weights
 
     @classmethod
-    def of(cls, plan: Plan, objective: Objective, store: Store, head: Head) -> "Scorer":
+    def of(cls, plan: Plan, objective: Objective, store: Store, factors: Store, head: Head) -> "Scorer":
         arrays = plan.binnings, plan.fields, store.slots, store.entries["counts"], store.entries["beliefs"]
         trees = Trees.of(plan, objective, head, range(head.forests))
-        return cls._make([*map(read_only, arrays), trees, Weights.of(objective, head, head.forests)])
+        latent = plan.paired, factors.slots, factors.entries["vectors"]
+        return cls._make([*map(read_only, arrays + latent), trees, Weights.of(objective, head, head.forests)])
 
 
 class Trace(NamedTuple):
@@ -98,6 +104,8 @@ class Workspace(NamedTuple):
     keys: Keys  # [rows, fields]
     indices: Positions  # [rows, fields]
     items: Positions  # for all the items of the rows' bags
+    paired: Positions  # [rows, paired columns], in the factors' store
+    factors: Singles  # [rows, pairs]: their margins
     trace: Trace
 
     @classmethod
@@ -105,7 +113,11 @@ class Workspace(NamedTuple):
         sources = np.empty((rows, like.keys.shape[1] + len(scorer.binnings)), np.uint64)
         keys = np.empty((rows, len(scorer.fields) - like.bags.per_row), np.uint64)
         indices, items = np.empty(keys.shape, np.uint32), np.empty(len(like.bags.items), np.uint32)
-        return cls(sources, keys, indices, items, Trace.room(scorer.trees, rows))
+        paired, factors = (
+            np.empty((rows, len(scorer.paired)), np.uint32),
+            np.empty((rows, len(scorer.paired) // 2), "f4"),
+        )
+        return cls(sources, keys, indices, items, paired, factors, Trace.room(scorer.trees, rows))
 
 
 @uncounted_kernel
@@ -132,12 +144,30 @@ def locate(scorer: Scorer, keys: Keys, numbers: Singles, bags: Bags, room: Works
 
 
 @uncounted_kernel
+def _pair_margins(scorer: Scorer, keys: Keys, room: Workspace) -> None:
+    slots, baseline = scorer.factor_slots, scorer.trees.baseline
+    for row in range(len(keys)):
+        for field in range(len(scorer.paired)):
+            slot = find(slots, item_key(field, keys[row, scorer.paired[field]]))
+            room.paired[row, field] = slots[slot].position or np.uint32(field)
+    fill_pair_margins(scorer.vectors, room.paired[: len(keys)], baseline.base, baseline.clicks, room.factors)
+
+
+@uncounted_kernel
 def descend(
-    trees: Trees, counts: Singles, beliefs: Singles, x: Sparse, numbers: Singles, trace: Trace
+    trees: Trees,
+    counts: Singles,
+    beliefs: Singles,
+    x: Sparse,
+    numbers: Singles,
+    factors: Singles,
+    trace: Trace,
 ) -> None:
     """Fill in the trace's first rows."""
     features, margins, leaves, scratch = trace
-    fill_features(trees.features, trees.baseline, counts, beliefs, x, numbers, features, margins)
+    fill_features(
+        trees.features, trees.blend, trees.baseline, counts, beliefs, x, numbers, factors, features, margins
+    )
     find_leaves(trees.table, features[: len(numbers)], leaves, scratch)
     for row in range(len(numbers)):
         for tree in range(leaves.shape[1]):
@@ -182,6 +212,7 @@ def score(
         rows = slice(first, first + len(room.keys))
         locate(scorer, keys[rows], numbers[rows], Bags(bags.bounds[rows], bags.items, bags.values), room)
         x = Sparse(room.indices[: len(out[rows])], Bags(bags.bounds[rows], room.items, bags.values))
-        descend(scorer.trees, scorer.counts, scorer.beliefs, x, numbers[rows], room.trace)
+        _pair_margins(scorer, keys[rows], room)
+        descend(scorer.trees, scorer.counts, scorer.beliefs, x, numbers[rows], room.factors, room.trace)
         predict(scorer.weights, room.trace.margins, room.trace.leaves, out[rows])
         count_unseen(scorer.fields, scorer.counts, x.indices, unseen)

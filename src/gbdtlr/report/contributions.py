@@ -11,12 +11,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gbdtlr.columns.rows import Rows
-from gbdtlr.features.plan import CODE, INTERCEPT, MARGIN, NUMBER, RATE, SHARE
+from gbdtlr.factors.table import factor_keys, locate
+from gbdtlr.features.plan import CODE, FACTORS, INTERCEPT, MARGIN, NUMBER, RATE, SHARE
 from gbdtlr.linear.learner import MEAN, VARIANCE
 from gbdtlr.linear.moderation import moderated
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.parts import Head
-from gbdtlr.runtime.arrays import Doubles
+from gbdtlr.runtime.arrays import Doubles, Singles
 from gbdtlr.trees.forest import owners
 
 _TINY = 1e-12  # keeps shares defined where every part is zero
@@ -34,7 +35,7 @@ class Attribution:
         self._credits, roots, steps = _credits(head)
         self._trend = _trend(head, steps, self._margin[head.forest.feature])
         intercept = model.trace(Rows.blank(model.schema))[0].indices[0, INTERCEPT]
-        self._intercept = float(model.store.entries["beliefs"][intercept, MEAN])
+        self._intercept = float(model.plan.blend[0] * model.store.entries["beliefs"][intercept, MEAN])
         margin = objective.base + head.intercept + head.slope * self._intercept + roots
         self.baseline = objective.link[0] + objective.link[1] * margin
 
@@ -54,6 +55,7 @@ class Attribution:
             logits, variance = baseline.base + means.sum(axis=1), variances.sum(axis=1, dtype=np.float64)
             linear *= inspect.unwrap(moderated)(logits, variance)[1][:, None]
         # The rest of the margin is the pull toward even odds, which uncertain weights cause.
+        linear = model.plan.blend[0] * linear + self._factors(rows, trace.features)
         linear += uncertainty * (trace.margins - self._intercept - linear.sum(axis=1))[:, None]
 
         leaves = trace.leaves
@@ -68,6 +70,21 @@ class Attribution:
         parts = (model.head.slope + self._trend) * linear + trees @ self.features
         parts += off_trend[:, None] * _normalised(np.abs(linear))
         return model.objective.link[1] * parts
+
+    def _factors(self, rows: Rows, features: Singles) -> Doubles:
+        """[rows, columns]. A pair's margin is shared equally, but for each value's own bias."""
+        model, parts = self._model, np.zeros((rows.size, len(self.columns)))
+        margins = features[:, model.plan.features["kind"] == FACTORS]
+        positions = locate(model.factors, factor_keys(rows.keys[:, model.plan.paired]))
+        for pair, names in enumerate(model.pairs):
+            first, second = (
+                model.factors.entries["vectors"][positions[:, 2 * pair + side], side] for side in (0, 1)
+            )
+            for name, lead in zip(names, (first - second, second - first), strict=True):
+                parts[:, self.columns.index(name)] += (
+                    model.plan.blend[1 + pair] * (margins[:, pair] + lead) / 2
+                )
+        return parts
 
 
 def _normalised(sizes: Doubles) -> Doubles:
@@ -89,6 +106,8 @@ def _shares(model: Fitted) -> tuple[Doubles, Doubles]:
             features[at, place[schema.numbers[source].name]] = 1
         elif kind in (RATE, SHARE, CODE):
             features[at] = fields[source]
+        elif kind == FACTORS:
+            features[at, [place[name] for name in model.pairs[source]]] = 0.5
     return fields, features
 
 

@@ -44,6 +44,20 @@ class CrossUse(msgspec.Struct, frozen=True):
     values: int
 
 
+class FactorUse(msgspec.Struct, frozen=True):
+    pairs: list[list[str]]
+    rank: int
+    gain: float  # the share of the linear layer's loss that they saved, on rows that neither had learned from
+
+    @classmethod
+    def of(cls, model: Fitted) -> "FactorUse | None":
+        return cls(model.pairs, model.rank, model.summary.factor_gain) if model.pairs else None
+
+    def __str__(self) -> str:
+        pairs = ", ".join(map(" x ".join, self.pairs))
+        return f"{pairs}: {self.rank} for each value, which save {self.gain:.1%} of the LR's loss"
+
+
 class Explanation(_Printed, frozen=True):
     """The columns, strongest first, the crosses and the strongest leaves."""
 
@@ -51,6 +65,7 @@ class Explanation(_Printed, frozen=True):
     columns: list[ColumnUse]
     crosses: list[CrossUse]
     rules: list[Rule]
+    factors: FactorUse | None
 
     def __str__(self) -> str:
         parts = [self.column_table(), self.cross_table(), self.rule_table()]
@@ -79,6 +94,9 @@ class Explanation(_Printed, frozen=True):
         rows = [
             [" x ".join(cross.columns), f"{cross.values:,}", f"{cross.gain:.2%}"] for cross in self.crosses
         ]
+        if factors := self.factors:
+            pairs = ", ".join(map(" x ".join, factors.pairs))
+            rows.insert(0, [f"{factors.rank} factors of {pairs}", "", f"{factors.gain:.2%}"])
         return Table(["cross", "values", "loss saved"], rows)
 
     def rule_table(self) -> Table:
@@ -164,7 +182,7 @@ def explain(model: Fitted, rows: Rows | None = None, rules: int = RULES) -> Expl
     pairs = zip(model.plan.crosses, model.summary.gains, strict=True)
     crosses = [CrossUse(model.field_columns(field), gain, codes[field]) for field, gain in pairs]
     crosses.sort(key=lambda cross: -cross.gain)
-    return Explanation(model.objective.clicks, columns, crosses, strongest(model, rules))
+    return Explanation(model.objective.clicks, columns, crosses, strongest(model, rules), FactorUse.of(model))
 
 
 def explain_log(model: Fitted, log: Log, rules: int = RULES) -> Explanation:

@@ -13,7 +13,7 @@ import numpy as np
 
 from gbdtlr.columns.cells import MISSING_KEY
 from gbdtlr.columns.rows import Rows
-from gbdtlr.features.plan import CODE, MARGIN, NUMBER, RATE, SHARE
+from gbdtlr.features.plan import CODE, FACTORS, NUMBER, RATE, SHARE
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.report.tables import BLANK
 from gbdtlr.runtime.arrays import Doubles, Flags
@@ -118,15 +118,18 @@ class RuleWriter:
         if kind == SHARE or (kind == RATE and objective.clicks):
             subject = f"past {'share' if kind == SHARE else 'click rate'} of {name}"
             return _Scale(subject, lambda x: 100 * x, lambda x: x / 100, "%")
+        estimate = (
+            f"factors' estimate for {' x '.join(model.pairs[source])}" if kind == FACTORS else "LR's estimate"
+        )
         if objective.clicks:
             shift += objective.base
             return _Scale(
-                "LR's estimate",
+                estimate,
                 lambda x: 100 / (1 + math.exp(-shift - x)),
                 lambda x: math.log(x / (100 - x)) - shift if x < 100 else math.inf,
                 "%",
             )
-        subject = "LR's estimate" if kind == MARGIN else f"past mean of {name}"
+        subject = f"past mean of {name}" if kind == RATE else estimate
         return _Scale(subject, lambda x: shift + spread * x, lambda x: (x - shift) / spread)
 
     def _code_names(self, feature: int, field: int) -> dict[int, str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdtlr.columns.rows import Rows
-from gbdtlr.features.plan import Plan
+from gbdtlr.features.plan import FACTORS, MARGIN, Plan
 from gbdtlr.features.store import Entries
 from gbdtlr.features.tree_features import fill_features
 from gbdtlr.linear.design import Sparse
@@ -19,11 +19,12 @@ class Block(NamedTuple):
     rows: Rows  # without their keys, unless they are to be measured
     x: Sparse  # positions in `entries`
     entries: Entries
+    factors: Singles  # [rows, pairs]: their margins
 
-    def inputs(self, chosen: Ints) -> tuple[Singles, Singles, Sparse, Singles]:
+    def inputs(self, chosen: Ints) -> tuple[Singles, Singles, Sparse, Singles, Singles]:
         """What the scorer's kernels take for some of the rows."""
         counts, beliefs = (read_only(self.entries[name]) for name in ("counts", "beliefs"))
-        return counts, beliefs, self.x.take(chosen), self.rows.numbers[chosen]
+        return counts, beliefs, self.x.take(chosen), self.rows.numbers[chosen], self.factors[chosen]
 
 
 class Stored(NamedTuple):
@@ -48,7 +49,12 @@ class Sample(NamedTuple):
         label, weight = objective.targets(block.rows)
         features, margins = np.empty((count, len(plan.features)), np.float32), np.empty(count)
         fill_features(
-            read_only(plan.features), objective.baseline(), *block.inputs(chosen), features, margins
+            read_only(plan.features),
+            read_only(plan.blend),
+            objective.baseline(),
+            *block.inputs(chosen),
+            features,
+            margins,
         )
         return cls(features, margins, label[chosen], weight[chosen], np.full(count, at), chosen)
 
@@ -58,6 +64,16 @@ class Sample(NamedTuple):
 
     def take(self, rows: Flags | slice) -> "Sample":
         return Sample._make(part[rows] for part in self)
+
+    def parts(self, plan: Plan) -> Doubles:
+        """[rows, 1 + pairs]: the margins to be blended, of rows that were drawn before there was a blend."""
+        return np.column_stack([self.margins, self.features[:, plan.features["kind"] == FACTORS]])
+
+    def blended(self, plan: Plan) -> "Sample":
+        """Such rows, as they would now be drawn. Their features change in place."""
+        margins = (self.parts(plan) * plan.blend).sum(axis=1)
+        self.features[:, plan.features["kind"] == MARGIN] = margins[:, None]
+        return self._replace(margins=margins)
 
     def thinned(self, rows: int) -> "Sample":
         """At most that many, evenly spaced."""

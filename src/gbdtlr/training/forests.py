@@ -1,6 +1,6 @@
 """Sampling the blocks and growing the forests on that sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from gbdtlr.features.plan import CODE
 from gbdtlr.model.parts import Curve
 from gbdtlr.runtime.arrays import Ints, Singles
 from gbdtlr.runtime.executor import results
+from gbdtlr.training.blending import fit_blend
 from gbdtlr.training.blocks import Sample, sample_sizes
 from gbdtlr.training.history import Learned
 from gbdtlr.trees.forest import Forest
@@ -15,6 +16,7 @@ from gbdtlr.trees.grow import Dataset, grow
 from gbdtlr.trees.leaves import compile_forest, leaves
 
 _LEAST_ROWS = 60  # with fewer, folds are too small to tell a tree from noise
+_BLEND_ROWS = 100_000
 _SURVEY_ROWS = 10_000
 _CURVE_POINTS = 20
 
@@ -28,13 +30,36 @@ class Grown(Learned):
     curve: Curve
 
 
+def blend_factors(run: Learned) -> Learned:
+    """Weigh the factors against the linear layer. In time order only the later blocks are like a served model's."""
+    if not run.fitting:
+        return run
+    blocks = range(0 if run.permuted else run.held_from // 2, run.held_from)
+    counts = (min(run.blocks[at].rows, _BLEND_ROWS // len(blocks) + 1) for at in blocks)
+    sample = _draw(run, dict(zip(blocks, counts, strict=True)))
+    parts = sample.parts(run.plan)
+    alone, blend = (
+        fit_blend(inputs, sample.label, sample.weight, run.objective) for inputs in (parts[:, :1], parts)
+    )
+    plan = replace(run.plan, blend=blend.weights)
+    permuted = run.permuted and (run.permuted[0], [own.blended(plan) for own in run.permuted[1]])
+    return replace(
+        run, plan=plan, permuted=permuted, factor_gain=float(1 - blend.losses.sum() / alone.losses.sum())
+    )
+
+
+def _draw(run: Learned, counts: dict[int, int]) -> Sample:
+    """So many rows of each of these blocks."""
+    tasks = (
+        run.executor.submit(Sample.draw, run.blocks[at].block, at, count, run.plan, run.objective)
+        for at, count in counts.items()
+    )
+    return Sample.join(list(results(run.executor, tasks)))
+
+
 def grow_forests(run: Learned) -> Grown:
     counts = sample_sizes(np.array([stored.rows for stored in run.blocks]), run.recipe.tree_rows)
-    tasks = (
-        run.executor.submit(Sample.draw, stored.block, at, counts[at], run.plan, run.objective)
-        for at, stored in enumerate(run.blocks)
-    )
-    sample = Sample.join(list(results(run.executor, tasks)))
+    sample = _draw(run, dict(enumerate(counts.tolist())))
     folds = run.permuted[0] if run.permuted else _assign_folds(counts, run.recipe.forests, run.held_from)
     forests = _grow(run, sample, folds)
     support, curve = _survey(run, forests, sample.thinned(_SURVEY_ROWS), folds)

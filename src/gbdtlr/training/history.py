@@ -13,13 +13,16 @@ import numpy as np
 
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
+from gbdtlr.factors.fit import Ratings
+from gbdtlr.factors.table import NO_FACTORS, factor_keys
 from gbdtlr.features.plan import Encoded, Plan, item_keys
 from gbdtlr.features.store import Entries, GrowingStore, Store, count_keys, put, take
 from gbdtlr.linear.learner import Examples, Learner
 from gbdtlr.model.parts import Objective
-from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Positions
+from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Positions, Singles
 from gbdtlr.runtime.executor import Executor, Task, ahead
 from gbdtlr.training.blocks import Block, Sample, Stored
+from gbdtlr.training.factor_pass import FactorPass
 from gbdtlr.training.order import Ordered, Run, merge
 from gbdtlr.training.planning import Planned
 
@@ -27,6 +30,8 @@ from gbdtlr.training.planning import Planned
 @dataclass(frozen=True, kw_only=True)
 class Learned(Planned):
     store: Store
+    factors: Store
+    factor_gain: float = 0.0
     blocks: list[Stored]
     # If each forest has an order of its own: the forest that leaves out each block, and each forest's rows.
     permuted: tuple[Ints, list[Sample]] | None = None
@@ -42,11 +47,14 @@ class Prepared(NamedTuple):
 
 def learn_history(run: Planned) -> Learned:
     history, blocks = HistoryPass(run.plan, run.objective, run.executor, first_store(run)), []
+    factors = FactorPass(
+        run.plan, run.objective, NO_FACTORS, run.fitting, run.held_from, run.executor.threads
+    )
     prepared = history.prepare(run.ordered, run.edges, run.roles.schema)
-    for block in history.learn(prepared, run.held_from, keep=True):
+    for block in history.learn(prepared, factors, run.held_from, keep=True):
         blocks.append(block)
         run.progress("Learning history", len(blocks), len(run.edges) - 1)
-    return Learned(**vars(run), store=history.store.frozen(), blocks=blocks)
+    return Learned(**vars(run), store=history.store.frozen(), factors=factors.finished(), blocks=blocks)
 
 
 def first_store(run: Planned) -> Store:
@@ -76,7 +84,9 @@ class HistoryPass:
         keys, fields, rows = self._executor.fetch(_describe, prepared)
         return self.store.admit(keys, fields), rows
 
-    def learn(self, blocks: Iterable[Task[Prepared]], keys_from: int, *, keep: bool) -> Iterator[Stored]:
+    def learn(
+        self, blocks: Iterable[Task[Prepared]], factors: FactorPass, keys_from: int, *, keep: bool
+    ) -> Iterator[Stored]:
         """Blocks from number `keys_from` on keep their keys. With `keep`, all are held for later passes."""
         executor = self._executor
         for at, prepared in enumerate(blocks):
@@ -87,8 +97,11 @@ class HistoryPass:
                 positions,
                 executor.fetch(learn_block, prepared, before, self._plan, self._objective),
             )
+            margins = np.zeros((rows, 0), np.float32)
+            if len(self._plan.paired):
+                margins = factors.learn(executor.fetch(ratings, prepared, self._plan, self._objective))
             hold = executor.keep if keep else executor.submit
-            yield Stored(hold(block, prepared, before, at >= keys_from), rows)
+            yield Stored(hold(block, prepared, before, margins, at >= keys_from), rows)
 
 
 def learn_block(prepared: Prepared, before: Entries, plan: Plan, objective: Objective) -> Entries:
@@ -101,11 +114,19 @@ def learn_block(prepared: Prepared, before: Entries, plan: Plan, objective: Obje
     return {"counts": (before["counts"] + prepared.counts).astype(np.float32), "beliefs": beliefs}
 
 
-def block(prepared: Prepared, before: Entries, with_keys: bool) -> Block:
+def block(prepared: Prepared, before: Entries, factors: Singles, with_keys: bool) -> Block:
     rows = prepared.rows
     return Block(
-        rows if with_keys else rows._replace(keys=rows.keys[:, :0].copy()), prepared.encoded.x, before
+        rows if with_keys else rows._replace(keys=rows.keys[:, :0].copy()),
+        prepared.encoded.x,
+        before,
+        factors,
     )
+
+
+def ratings(prepared: Prepared, plan: Plan, objective: Objective) -> Ratings:
+    """With the keys of all the pairs."""
+    return Ratings(factor_keys(prepared.rows.keys[:, plan.paired]), *objective.targets(prepared.rows))
 
 
 def _prepare(plan: Plan, objective: Objective, read: Schema, used: Schema, *parts: Run) -> Prepared:

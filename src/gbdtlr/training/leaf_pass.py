@@ -69,7 +69,7 @@ class LeafPass:
 def _find(block: Block, skipped: Ints, trees: Trees, objective: Objective) -> _Found:
     chosen, trees = (
         np.delete(np.arange(block.rows.size), skipped),
-        trees._replace(features=read_only(trees.features)),
+        trees._replace(features=read_only(trees.features), blend=read_only(trees.blend)),
     )
     leaves, margins = np.empty((len(chosen), len(trees.first_leaves)), np.uint32), np.empty(len(chosen))
     room = Trace.room(trees, _CACHED_ROWS)

@@ -14,12 +14,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from gbdtlr.factors.table import NO_FACTORS
 from gbdtlr.features.store import LABELS, ROWS, WEIGHT, Entries, Store, put, take
 from gbdtlr.linear.learner import Learner
-from gbdtlr.runtime.arrays import Ints
+from gbdtlr.runtime.arrays import Ints, Singles
 from gbdtlr.runtime.threads import over_ranges
 from gbdtlr.training.blocks import Block, Sample, Stored, sample_sizes
-from gbdtlr.training.history import HistoryPass, Learned, Prepared, block, first_store, learn_block
+from gbdtlr.training.factor_pass import cross_fitted
+from gbdtlr.training.history import HistoryPass, Learned, Prepared, block, first_store, learn_block, ratings
 from gbdtlr.training.planning import Planned
 
 # For the order that starts at each fold, the fold that its forest leaves out. One that comes early leaves
@@ -35,8 +37,13 @@ def learn_permuted(run: Planned) -> Learned:
         history.store.entries["counts"][positions] += prepared[-1].counts
         run.progress("Learning history", len(prepared), len(run.edges) - 1)
     counted, count, forests = history.store.frozen(), len(prepared), len(_LEFT_OUT)
-    passes, sizes = _Passes(run, prepared, counted), np.array([part.rows.size for part in prepared])
-    folds = np.arange(count) * forests // count
+    sizes, folds = np.array([part.rows.size for part in prepared]), np.arange(count) * forests // count
+    factors, margins = NO_FACTORS, [np.zeros((size, 0), np.float32) for size in sizes]
+    if run.fitting:
+        run.progress("Learning factors", 0, None)
+        rated = [ratings(part, run.plan, run.objective) for part in prepared]
+        factors, margins = cross_fitted(rated, run.held_from, run.fitting, run.executor.threads)
+    passes = _Passes(run, prepared, counted, margins)
     beliefs, samples, left_out = {}, {}, {}
 
     def work(turn: int, _: int) -> None:
@@ -60,6 +67,7 @@ def learn_permuted(run: Planned) -> Learned:
     return Learned(
         **vars(run),
         store=replace(counted, entries=counted.entries | {"beliefs": merged}),
+        factors=factors,
         blocks=[Stored(run.executor.keep(Block, *left_out[at]), size) for at, size in enumerate(sizes)],
         permuted=(folds, [samples[fold] for fold in range(forests)]),
     )
@@ -68,7 +76,10 @@ def learn_permuted(run: Planned) -> Learned:
 class _Passes:
     """The history pass, in memory, over a store that already has the log's keys and counts."""
 
-    def __init__(self, run: Planned, prepared: list[Prepared], counted: Store) -> None:
+    def __init__(
+        self, run: Planned, prepared: list[Prepared], counted: Store, factors: list[Singles]
+    ) -> None:
+        self._factors = factors
         self._run, self._prepared, self._counted = run, prepared, counted
         self._positions = [counted.locate(part.encoded.keys, part.encoded.fields) for part in prepared]
         # A row does not count itself, nor the rest of its group, which lies in its block.
@@ -90,4 +101,4 @@ class _Passes:
             )
             put(entries, blanks, take(self._counted.entries, blanks))  # evicted keys have written to them
             before["counts"][:, ROWS] = np.maximum(before["counts"][:, ROWS] - self._own[at], 0)
-            yield block(self._prepared[at], before, at >= run.held_from)
+            yield block(self._prepared[at], before, self._factors[at], at >= run.held_from)

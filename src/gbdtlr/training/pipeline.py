@@ -1,4 +1,4 @@
-"""Training: read -> arrange -> plan -> history -> forests -> head -> model."""
+"""Training: read -> arrange -> plan -> history and factors -> blend -> forests -> head -> model."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.measuring import tally, total
 from gbdtlr.model.parts import Scored, Summary
 from gbdtlr.training.arranging import arrange
-from gbdtlr.training.forests import grow_forests
+from gbdtlr.training.forests import blend_factors, grow_forests
 from gbdtlr.training.head import Stacked, fit_head
 from gbdtlr.training.history import learn_history
 from gbdtlr.training.job import Job
@@ -26,7 +26,7 @@ class Trained(NamedTuple):
 
 def train(job: Job) -> Trained:
     planned = choose_plan(arrange(read(job)))
-    learned = learn_permuted(planned) if planned.recipe.permute else learn_history(planned)
+    learned = blend_factors(learn_permuted(planned) if planned.recipe.permute else learn_history(planned))
     stacked = fit_head(grow_forests(learned))
     if planned.recipe.forests == 1 and stacked.held_out:  # a lone forest has yet to see the held rows
         final = fit_head(grow_forests(replace(learned, held_from=len(learned.blocks))))
@@ -50,9 +50,11 @@ def _assemble(run: Stacked) -> Trained:
         unseen=unseen,
         validation=validation,
         profile=run.profile,
+        factor_gain=run.factor_gain,
     )
     return Trained(
-        Fitted(schema, run.objective, run.plan, run.store, run.head, run.sketch, summary), held_out
+        Fitted(schema, run.objective, run.plan, run.store, run.factors, run.head, run.sketch, summary),
+        held_out,
     )
 
 

@@ -1,5 +1,6 @@
 """Choosing, on a sample, the fields of the linear layer, their penalties and the trees' features."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -9,10 +10,12 @@ import numpy as np
 
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
+from gbdtlr.factors.fit import Fitting
 from gbdtlr.features.crosses import Cross, CrossSearch
 from gbdtlr.features.plan import (
     BINNING,
     CODE,
+    FACTORS,
     FEATURE,
     MARGIN,
     NUMBER,
@@ -22,7 +25,7 @@ from gbdtlr.features.plan import (
     Plan,
     make_fields,
     quantile_binning,
-)  # fmt: skip
+)
 from gbdtlr.linear.batch import Problem, solve
 from gbdtlr.linear.design import Design
 from gbdtlr.linear.learner import Examples, Learner
@@ -30,6 +33,7 @@ from gbdtlr.model.parts import Objective, Profile
 from gbdtlr.runtime.arrays import Doubles, Ints, Records, Singles
 from gbdtlr.runtime.losses import Loss
 from gbdtlr.training.arranging import Arranged
+from gbdtlr.training.factor_choice import choose_factors
 from gbdtlr.training.profile import make_profile
 from gbdtlr.training.recipe import Recipe, choose_recipe, sample_rows
 
@@ -42,6 +46,7 @@ _FEW_VALUES = 8  # the trees need no history for a field this small
 _NATIVE_VALUES = 32  # the trees split a category this small by its values
 _FIRST_PRIOR, _INTERCEPT_PRIOR = 0.05, 0.1
 _BLOCKS = 32
+_LEAST_FACTOR_BLOCKS = 8  # with fewer, a few large groups fill the log, and there are no folds
 _SEARCH_WORK = 80_000_000  # pairs times rows
 _DRIFT = 0.01  # the certainty lost over the whole log, so that months of updates still learn
 
@@ -52,6 +57,7 @@ class Planned(Arranged):
     objective: Objective
     plan: Plan
     gains: list[float]  # of the crosses
+    fitting: Fitting | None  # of the factors, if there are any
     profile: Profile
     edges: Ints  # the places that cut the log into blocks
     held_from: int  # the first of the blocks that are held back
@@ -78,16 +84,64 @@ def choose_plan(run: Arranged) -> Planned:
     earlier = sample.rows.take(slice(np.searchsorted(sample.places, edges[held_from])))
     planner = _Planner(run, recipe, objective, earlier.narrowed(ordered.schema, run.roles.schema))
     plan, gains = planner.choose()
+    fitting, objective = None, planner.objective
+    if recipe.sweeps and held_from >= _LEAST_FACTOR_BLOCKS:
+        linear = functools.partial(_prequential, plan, objective)
+        paired, width = choose_factors(
+            ordered,
+            run.roles.schema,
+            planner.sample,
+            int(edges[held_from]),
+            objective,
+            linear,
+            run.options.seed,
+        )
+        plan = _with_factors(plan, paired)
+        fitting = (
+            Fitting(width, recipe.sweeps, objective.base, objective.clicks, run.options.seed)
+            if paired
+            else None
+        )
     return Planned(
         **vars(run),
         recipe=recipe,
-        objective=planner.objective,
+        objective=objective,
+        fitting=fitting,
         plan=plan,
         gains=gains,
         profile=make_profile(run.roles.schema, plan, sample.rows.narrowed(ordered.schema, run.roles.schema)),
         edges=edges,
         held_from=held_from,
     )
+
+
+def _with_factors(plan: Plan, paired: list[int]) -> Plan:
+    """Until they are blended, the margin is the linear layer's."""
+    pairs = len(paired) // 2
+    features = np.append(plan.features, np.array([(FACTORS, pair) for pair in range(pairs)], FEATURE))
+    return replace(plan, features=features, paired=np.array(paired, np.int64), blend=np.eye(1 + pairs)[0])
+
+
+def _prequential(plan: Plan, objective: Objective, rows: Rows, encoded: Encoded | None = None) -> Doubles:
+    """Each row's margin, as the blocks before its own would have predicted it."""
+    learner, base, encoded = (
+        Learner(objective.clicks, _DRIFT / rows.size),
+        objective.base,
+        encoded or plan.encode(rows),
+    )
+    (label, weight), priors = objective.targets(rows), plan.priors[encoded.fields]
+    beliefs, margins = np.column_stack([np.zeros(len(priors)), priors]), []
+    for part in (slice(*pair) for pair in pairwise(_edges(rows))):
+        x = encoded.x.take(part)
+        margins.append(learner.predict(beliefs, x, base))
+        beliefs = learner.learn(
+            beliefs, priors, Examples(x, np.full(len(x.indices), base), label[part], weight[part])
+        )
+    return np.concatenate(margins)
+
+
+def _edges(rows: Rows) -> Ints:
+    return np.arange(_BLOCKS + 1) * rows.size // _BLOCKS
 
 
 def _objective(run: Arranged, sample: Rows) -> Objective:
@@ -105,18 +159,17 @@ class _Planner:
 
     def __init__(self, run: Arranged, recipe: Recipe, objective: Objective, sample: Rows) -> None:
         self._schema, self._rows, self._threads = run.roles.schema, run.ordered.rows, run.executor.threads
-        self._recipe, self._sample, self.objective = recipe, sample, objective
-        self._edges = np.arange(_BLOCKS + 1) * sample.size // _BLOCKS
+        self._recipe, self.sample, self.objective = recipe, sample, objective
 
     def choose(self) -> tuple[Plan, list[float]]:
         if self._recipe.rescale_weights:
-            self._rescale(np.full(self._sample.size, self.objective.base))
-        binnings, columns = _binnings(self._schema, self._sample, range(len(self._schema.numbers)))
+            self._rescale(np.full(self.sample.size, self.objective.base))
+        binnings, columns = _binnings(self._schema, self.sample, range(len(self._schema.numbers)))
         trial = self._fit(binnings, [])
         if len(binnings) > _MANY_BINNINGS:
             strength = trial.strength[trial.plan.own_fields(len(self._schema.categories) + len(binnings))]
             binnings, columns = _binnings(
-                self._schema, self._sample, _telling(binnings, strength[-len(binnings) :])
+                self._schema, self.sample, _telling(binnings, strength[-len(binnings) :])
             )
             trial = self._fit(binnings, [])
         crosses = self._search(trial, columns) if self._recipe.crosses else []
@@ -126,7 +179,7 @@ class _Planner:
 
     def _fit(self, binnings: Records, crosses: list[Cross], known: Doubles | None = None) -> _Trial:
         """Learn the fields' priors, starting from those `known` of the fields that are not crosses."""
-        recipe, sample, objective = self._recipe, self._sample, self.objective
+        recipe, sample, objective = self._recipe, self.sample, self.objective
         singles = len(self._schema.categories) + len(binnings)
         sources = [(), *((source,) for source in range(singles + sample.bags.per_row))]
         first = (
@@ -146,24 +199,12 @@ class _Planner:
         strength = np.bincount(groups, np.square(means) * (1 / variances - 1 / priors[groups]), len(priors))
         return _Trial(replace(plan, fields=make_fields(sources, priors)), encoded, strength)
 
-    def _prequential(self, trial: _Trial) -> Doubles:
-        """Each row's margin, as the blocks before its own would have predicted it."""
-        learner, base = Learner(self.objective.clicks, _DRIFT / self._sample.size), self.objective.base
-        (label, weight), priors = (
-            self.objective.targets(self._sample),
-            trial.plan.priors[trial.encoded.fields],
-        )
-        beliefs, margins = np.column_stack([np.zeros(len(priors)), priors]), []
-        for rows in (slice(*pair) for pair in pairwise(self._edges)):
-            x = trial.encoded.x.take(rows)
-            margins.append(learner.predict(beliefs, x, base))
-            beliefs = learner.learn(
-                beliefs, priors, Examples(x, np.full(len(label[rows]), base), label[rows], weight[rows])
-            )
-        return np.concatenate(margins)
-
     def _search(self, trial: _Trial, columns: dict[int, int]) -> list[Cross]:
-        recipe, sample, margins = self._recipe, self._sample, self._prequential(trial)
+        recipe, sample, margins = (
+            self._recipe,
+            self.sample,
+            _prequential(trial.plan, self.objective, self.sample, trial.encoded),
+        )
         if not self.objective.clicks:
             self._rescale(margins)
         strength = trial.strength[trial.plan.own_fields(max(columns, default=-1) + 1)]
@@ -172,7 +213,7 @@ class _Planner:
         values = trial.plan.source_values(sample)[:, chosen]
         targets, loss = self.objective.targets(sample), self.objective.loss
         search = CrossSearch(
-            values, [columns[at] for at in chosen], self._edges, *targets, margins, loss, self._threads
+            values, [columns[at] for at in chosen], _edges(sample), *targets, margins, loss, self._threads
         )
         # A chance cross gets too loose a penalty from the sample, which costs more the longer the log is.
         search.by_clicks(
@@ -187,7 +228,7 @@ class _Planner:
 
         Without this, weights of 100 would count as 100 times the evidence, and penalties would vanish.
         """
-        objective, sample = self.objective, self._sample
+        objective, sample = self.objective, self.sample
         if objective.clicks and (sample.weight == sample.trials).all():
             return
         residual, curvature = objective.loss.slopes(objective.targets(sample)[0], sample.weight, margins)
@@ -202,7 +243,7 @@ class _Planner:
         schema, recipe, plan = self._schema, self._recipe, trial.plan
         sizes = np.bincount(trial.encoded.fields, minlength=len(plan.fields))
         own = plan.own_fields(len(schema.categories))
-        bags = range(len(plan.fields) - self._sample.bags.per_row, len(plan.fields))
+        bags = range(len(plan.fields) - self.sample.bags.per_row, len(plan.fields))
         wide = [field for field in (*own, *plan.crosses, *bags) if sizes[field] > _FEW_VALUES]
         wide = sorted(sorted(wide, key=lambda field: -trial.strength[field])[: recipe.histories])
         features = [(NUMBER, number) for number in range(len(schema.numbers))] + [(MARGIN, 0)] * bool(

@@ -20,6 +20,7 @@ from gbdtlr.runtime.arrays import Ints
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.executor import Executor, Task, results
 from gbdtlr.training import guards
+from gbdtlr.training.factor_pass import FactorPass
 from gbdtlr.training.history import HistoryPass
 from gbdtlr.training.independence import keep_together, mend
 from gbdtlr.training.ingest import Read, ingest
@@ -114,7 +115,8 @@ def _learn(model: Fitted, ordered: Ordered, progress: Progress) -> tuple[Fitted,
     executor, edges = ordered.executor, ordered.edges(ordered.sample())
     history = HistoryPass(model.plan, model.objective, executor, model.store)
     leaf_pass = LeafPass(model.head, model.plan, model.objective, executor)
-    blocks = history.learn(history.prepare(ordered, edges, model.schema), 0, keep=False)
+    factors = FactorPass(model.plan, model.objective, model.factors)
+    blocks = history.learn(history.prepare(ordered, edges, model.schema), factors, 0, keep=False)
     forests, none = range(model.head.forests), np.zeros(0, np.int64)
     turns = enumerate(blocks, model.summary.updates)  # so that logs of one block do not all teach one forest
     steps = (Step(stored.block, at % len(forests), none, forests) for at, stored in turns)
@@ -125,7 +127,9 @@ def _learn(model: Fitted, ordered: Ordered, progress: Progress) -> tuple[Fitted,
             yield executor.submit(_measure, model, scored)
 
     found = total(results(executor, measured()))
-    return dataclasses.replace(model, store=history.store.frozen(), head=leaf_pass.head), found
+    return dataclasses.replace(
+        model, store=history.store.frozen(), factors=factors.finished(), head=leaf_pass.head
+    ), found
 
 
 def _measure(old: Fitted, scored: Scored) -> _Measured:

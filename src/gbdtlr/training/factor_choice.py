@@ -1,0 +1,152 @@
+"""Choosing which pairs of columns get latent factors, and how many, on rows that the trial did not learn from."""
+
+from gbdtlr.features.store import ROWS
+import itertools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gbdtlr.columns.rows import Rows
+from gbdtlr.columns.schema import Schema
+from gbdtlr.factors import table
+from gbdtlr.factors.fit import Fitting, Ratings, fit_pair
+from gbdtlr.model.parts import Objective
+from gbdtlr.runtime.arrays import Doubles, Keys
+from gbdtlr.runtime.hashing import mixed
+from gbdtlr.runtime.lanes import LANES
+from gbdtlr.training.blending import fit_blend
+from gbdtlr.training.order import Ordered, Run, merge
+
+_LEAST_ROWS, _LEAST_VALUES, _LEAST_REPEATS = 5000, 30, 4  # of the log; of a column; and of a typical value
+_ENOUGH_REPEATS = 30  # rows, from which a vector can be learned
+_MOST_COLUMNS = 3
+_SURVEYED_ROWS = 50_000
+_NOVEL = 0.2  # the share of a column's repeats that bring a new value of another, if it does not fix that one
+_TRIAL_ROWS, _TRIAL_SHARE, _DENSE_SHARE = 100_000, 1 / 20, 1 / 6  # at least; of a log; and of a dense one
+_DENSE = 50  # rows a value
+_TRIAL_SWEEPS = 10
+_LEARNED = 0.8  # of a trial's rows; the rest judge it
+_LEAST_GAIN, _SIGMAS = 0.004, 3.0  # of the loss. The trees would find a smaller gain by themselves
+
+
+class Choice(NamedTuple):
+    columns: list[int]  # among the categories, two to a pair
+    width: int = LANES
+
+
+class _Candidate(NamedTuple):
+    column: int
+    repeats: float  # the rows of a typical row's value
+
+
+def choose_factors(
+    ordered: Ordered,
+    schema: Schema,
+    sample: Rows,
+    stop: int,
+    objective: Objective,
+    linear: Callable[[Rows], Doubles],
+    seed: int,
+) -> Choice:
+    """`sample`, and all that is learned from, lie before the place `stop`. `linear` gives prequential margins."""
+    pairs = list(itertools.combinations(_candidates(schema, sample, ordered.rows), 2))
+    read = [codec.name for codec in ordered.schema.categories]
+    places = [read.index(codec.name) for codec in schema.categories]
+    shares = [[(places[one.column], share) for one, share in _shares(pair, ordered.rows)] for pair in pairs]
+    drawn = zip(*ordered.each(_draw, shares, stop), strict=True) if pairs else ()
+    fitting, found = Fitting(LANES, _TRIAL_SWEEPS, objective.base, objective.clicks, seed), []
+    for pair, parts in zip(pairs, drawn, strict=True):
+        rows, columns = merge(*parts).rows.narrowed(ordered.schema, schema), [one.column for one in pair]
+        if rows.size >= _LEAST_ROWS // 2:
+            trial = _Trial(rows, columns, objective, linear(rows), ordered.executor.threads)
+            found.append((trial.gain(fitting), columns, trial))
+    found.sort(key=lambda result: -result[0])
+    if not found or found[0][0] < _LEAST_GAIN:
+        return Choice([])
+    best, _, trial = found[0]
+    # A trial on part of the log understates what more factors can do.
+    wide = trial.rows < 0.5 * ordered.rows or trial.gain(fitting._replace(width=2 * LANES)) > best
+    kept = (columns for gain, columns, _ in found if gain >= max(_LEAST_GAIN, best / 2))
+    return Choice(list(itertools.chain(*kept)), LANES * (1 + wide))
+
+
+def _candidates(schema: Schema, sample: Rows, rows: int) -> list[_Candidate]:
+    """The columns with the most values that recur, less those that another fixes, as a film does its title."""
+    if rows < _LEAST_ROWS:
+        return []
+    keys, ranked = sample.keys[:: sample.size // _SURVEYED_ROWS + 1], []
+    for column, codec in enumerate(schema.categories):
+        counts = np.unique(keys[:, column], return_counts=True)[1]
+        others = np.repeat(counts - 1, counts)
+        repeats = 1 + others.clip(0, np.median(others) + 1).mean() * rows / len(keys)
+        if repeats >= _LEAST_REPEATS and len(counts) >= _LEAST_VALUES and not codec.time_format:
+            worth = min(repeats / _ENOUGH_REPEATS, 1) ** 2 / repeats
+            ranked.append((-worth, _Candidate(column, float(repeats))))
+    chosen: list[_Candidate] = []
+    for _, one in sorted(ranked):
+        if len(chosen) < _MOST_COLUMNS and not any(
+            _fixes(keys[:, a.column], keys[:, one.column]) for a in chosen
+        ):
+            chosen.append(one)
+    return chosen
+
+
+def _fixes(first: Keys, second: Keys) -> bool:
+    values, pairs = len(np.unique(first)), len(np.unique(mixed(first.copy()) ^ second))
+    return pairs - values < _NOVEL * (len(first) - values)
+
+
+def _shares(pair: tuple[_Candidate, ...], rows: int) -> list[tuple[_Candidate, float]]:
+    """The share of each column's values that a trial takes. Rows drawn at random would leave each too few."""
+    first, second = pair
+    dense = min(first.repeats, second.repeats) > _DENSE
+    needed = min((2 * _DENSE) ** 2 / (first.repeats * second.repeats), _DENSE_SHARE) * dense
+    share = min(max(_TRIAL_ROWS / rows, _TRIAL_SHARE, needed), 1)
+    own = float(np.clip(np.sqrt(share * first.repeats / second.repeats), share, 1))
+    return [(first, own), (second, share / own)]
+
+
+def _draw(run: Run, trials: list[list[tuple[int, float]]], stop: int) -> list[Run]:
+    def taken(column: int, share: float) -> np.ndarray:
+        return mixed(run.rows.keys[:, column] + np.uint64(column + 1)) >> np.uint64(32) < share * 2**32
+
+    return [
+        run.take(np.flatnonzero(taken(*first) & taken(*second) & (run.places < stop)))
+        for first, second in trials
+    ]
+
+
+class _Trial:
+    def __init__(
+        self, rows: Rows, columns: list[int], objective: Objective, linear: Doubles, threads: int
+    ) -> None:
+        ratings, split = (
+            Ratings(table.factor_keys(rows.keys[:, columns]), *objective.targets(rows)),
+            int(_LEARNED * rows.size),
+        )
+        self._learned, self._judges = ratings.take(slice(split)), ratings.take(slice(split, None))
+        self._linear, self._objective, self._threads = (
+            linear[split:, None] - objective.base,
+            objective,
+            threads,
+        )
+        self.rows = rows.size
+
+    def gain(self, fitting: Fitting) -> float:
+        """The share of the linear layer's loss that factors save, or 0 if that may be chance."""
+        store, (keys, label, weight) = (
+            table.stored(fit_pair(self._learned, fitting, self._threads)),
+            self._judges,
+        )
+        positions = table.locate(store, keys)
+        margins = table.margins(store.entries["vectors"], positions, fitting.base, fitting.clicks)
+        known = np.hstack([self._linear, np.log1p(store.entries["counts"][positions, ROWS])])  # as the trees do
+        inputs = known, np.hstack([known, margins])
+        without, within = (fit_blend(part, label, weight, self._objective).losses for part in inputs)
+        saved = without - within
+        return (
+            float(saved.sum() / without.sum())
+            if saved.sum() > _SIGMAS * saved.std() * len(saved) ** 0.5
+            else 0.0
+        )
