@@ -7,10 +7,12 @@ columns are categories; gbdtlr is told only the label, the time and the id.
 import argparse
 import json
 import statistics
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from peers.factors import dcn_v2, myfm
 from peers.models import PEERS, normalised_entropy
 from support.ablations import WITHOUT, without
 from support.measuring import heading, row, timed
@@ -25,7 +27,7 @@ def ours(folder, about):
     return model.evaluate(folder / "test.csv.gz"), seconds
 
 
-def theirs(folder, about):
+def theirs(folder, about, peers=PEERS, clock=time.perf_counter):
     """Each peer's NE and seconds."""
     label, categorical = about["label"], about["categorical"]
     frames = [
@@ -36,8 +38,9 @@ def theirs(folder, about):
     unused = [name for name in (label, about["id"]) if name]
     train, test = (frame.drop(columns=unused) for frame in frames)
     found = {}
-    for peer in PEERS:
-        scores, seconds = timed(peer, train, train_labels, test, categorical, usable_cores())
+    for peer in peers:
+        started = clock()
+        scores, seconds = peer(train, train_labels, test, categorical, usable_cores()), clock() - started
         found[peer.__name__] = normalised_entropy(test_labels, scores, train_labels.mean()), seconds
     return found
 
@@ -72,6 +75,24 @@ def compare(suite, sets, recorded):
         row(name, *(f"{score:.4f}" for score in scores), f"{found['calibration']:.3f}", f"{error:.3f}")
 
 
+def against_factors(suite, sets):
+    """NE and CPU seconds, each with its scoring of the test rows."""
+    heading(
+        "set",
+        *(f"{name}{unit}" for name in ("myFM", "DCN V2", "gbdtlr") for unit in ("", " CPU s")),
+        "log loss",
+    )
+    for name, about in sets.items():
+        peers, started = theirs(suite / name, about, (myfm, dcn_v2), time.process_time), time.process_time()
+        own, seconds = ours(suite / name, about)[0], time.process_time() - started
+        cells = (
+            text
+            for ne, cpu in (*peers.values(), (own["ne"], seconds))
+            for text in (f"{ne:.4f}", f"{cpu:.1f}")
+        )
+        row(name, *cells, f"{own['log_loss']:.4f}")
+
+
 def ablate(suite, sets):
     """How much NE rises without each stage."""
     heading("without", *sets, "geometric mean")
@@ -90,6 +111,7 @@ def main():
     parser.add_argument(
         "--ablate", action="store_true", help="leave out each stage in turn, and run no peers"
     )
+    parser.add_argument("--factors", action="store_true", help="run myFM and DCN V2 as the peers")
     args = parser.parse_args()
     sets = json.loads((args.suite / "suite.json").read_text())
     sets = {name: sets[name] for name in args.sets or sets}
@@ -97,6 +119,8 @@ def main():
     ours(args.suite / first, sets[first])  # loads the kernels, as importing a peer loads its library
     if args.ablate:
         ablate(args.suite, sets)
+    elif args.factors:
+        against_factors(args.suite, sets)
     else:
         compare(args.suite, sets, args.recorded)
 

@@ -72,13 +72,19 @@ def classic_recipe(train, labels, test, categorical, threads):
     return fit_classic(train, labels, threads)(test)
 
 
-def logistic(train, labels, test, categorical, threads):
+def binned(train, test, categorical):
+    """Both frames as codes, with each number in 16 bins."""
     train, test = (ordinal(frame) for frame in coded(train, test, categorical))
     for name in train.columns.difference(categorical):
         edges = np.unique(np.nanquantile(train[name], np.arange(1, 16) / 16))
         train[name], test[name] = (
             np.searchsorted(edges, f[name]) + 99 * f[name].isna() for f in (train, test)
         )
+    return train, test
+
+
+def logistic(train, labels, test, categorical, threads):
+    train, test = binned(train, test, categorical)
     encoder = OneHotEncoder(handle_unknown="ignore")
     matrix, cut = encoder.fit_transform(train), int(len(train) * (1 - TUNING_SHARE))
 

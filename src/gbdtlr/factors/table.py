@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gbdtlr.factors.fit import Side
+from gbdtlr.factors.priors import Side
 from gbdtlr.factors.vectors import fill_pair_margins, learn_rows
 from gbdtlr.features.plan import item_keys
 from gbdtlr.features.store import ROWS, GrowingStore, Store

@@ -16,8 +16,6 @@ from gbdtlr.runtime.jit import scanner, uncounted_kernel
 from gbdtlr.runtime.lanes import LANES, lanes, load, save, total
 
 CONSTANTS = 2  # of a vector's numbers are not factors
-# How much a partner's variance counts. Mean-field theory says 1, which prunes factors that fresh rows bear out.
-SPREAD = 0.25
 
 
 @scanner

@@ -1,6 +1,5 @@
 """Choosing which pairs of columns get latent factors, and how many, on rows that the trial did not learn from."""
 
-from gbdtlr.features.store import ROWS
 import itertools
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,7 +9,9 @@ import numpy as np
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.factors import table
-from gbdtlr.factors.fit import Fitting, Ratings, fit_pair
+from gbdtlr.factors.fit import Ratings, fit_pair
+from gbdtlr.factors.priors import Fitting
+from gbdtlr.features.store import ROWS
 from gbdtlr.model.parts import Objective
 from gbdtlr.runtime.arrays import Doubles, Keys
 from gbdtlr.runtime.hashing import mixed
@@ -25,7 +26,7 @@ _SURVEYED_ROWS = 50_000
 _NOVEL = 0.2  # the share of a column's repeats that bring a new value of another, if it does not fix that one
 _TRIAL_ROWS, _TRIAL_SHARE, _DENSE_SHARE = 100_000, 1 / 20, 1 / 6  # at least; of a log; and of a dense one
 _DENSE = 50  # rows a value
-_TRIAL_SWEEPS = 10
+_TRIAL_SWEEPS = 8
 _LEARNED = 0.8  # of a trial's rows; the rest judge it
 _LEAST_GAIN, _SIGMAS = 0.004, 3.0  # of the loss. The trees would find a smaller gain by themselves
 
@@ -141,7 +142,9 @@ class _Trial:
         )
         positions = table.locate(store, keys)
         margins = table.margins(store.entries["vectors"], positions, fitting.base, fitting.clicks)
-        known = np.hstack([self._linear, np.log1p(store.entries["counts"][positions, ROWS])])  # as the trees do
+        known = np.hstack(
+            [self._linear, np.log1p(store.entries["counts"][positions, ROWS])]
+        )  # as the trees do
         inputs = known, np.hstack([known, margins])
         without, within = (fit_blend(part, label, weight, self._objective).losses for part in inputs)
         saved = without - within

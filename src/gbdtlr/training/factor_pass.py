@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gbdtlr.factors import table
-from gbdtlr.factors.fit import Fitting, Ratings, fit_pair
+from gbdtlr.factors.fit import Ratings, fit_pair
+from gbdtlr.factors.priors import Fitting
 from gbdtlr.features.plan import Plan
 from gbdtlr.features.store import GrowingStore, Store
 from gbdtlr.model.parts import Objective

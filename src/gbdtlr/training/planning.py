@@ -10,7 +10,7 @@ import numpy as np
 
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
-from gbdtlr.factors.fit import Fitting
+from gbdtlr.factors.priors import Fitting
 from gbdtlr.features.crosses import Cross, CrossSearch
 from gbdtlr.features.plan import (
     BINNING,

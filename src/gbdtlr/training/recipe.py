@@ -30,7 +30,7 @@ class Recipe:
     rescale_weights: bool = True  # to the evidence that they carry; else they trade against the penalty
     C: float | None = None  # one prior variance for all weights, in place of the learned ones
     permute: bool = True  # learn the history in several orders
-    sweeps: int = 20  # of a fit of the factors; with 0 there are none
+    sweeps: int = 14  # of a fit of the factors; with 0 there are none
     # The trees
     histories: int = 80  # fields whose past rates and shares they see
     ordinal: bool = False  # they see each category as its rank in sorted order, not as a set of values
