@@ -55,9 +55,8 @@ def main():
     heading("model", "log loss", "seconds", "peak GB")
     for name, (loss, seconds, peak) in (("without factors", plain), ("with factors", ours)):
         row(name, f"{loss:.4f}", f"{seconds:.1f}", f"{peak:.2f}")
-    print(
-        f"\nThe true probabilities give {truth:.4f}; {(plain[0] - ours[0]) / (plain[0] - truth):.1%} of the gap is closed."
-    )
+    closed = (plain[0] - ours[0]) / (plain[0] - truth)
+    print(f"\nThe true probabilities give {truth:.4f}; {closed:.1%} of the gap is closed.")
 
 
 if __name__ == "__main__":

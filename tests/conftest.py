@@ -6,6 +6,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pyarrow.fs
 import pytest
 from hypothesis import HealthCheck, settings
@@ -138,3 +139,26 @@ def s3():
     system.create_dir("logs")
     yield lambda path: f"s3://dummy:dummy@logs/{path}?{query}", system
     server.stop()
+
+
+@pytest.fixture(scope="session")
+def tastes():
+    """Make a frame whose labels follow the product of a user's vector and an item's."""
+
+    def tastes(rows, seed=0, amounts=False):
+        world, random = np.random.default_rng(99), np.random.default_rng(seed)
+        log = pd.DataFrame(
+            {
+                name: random.integers(size, size=rows)
+                for name, size in (("user", 400), ("item", 300), ("slot", 3))
+            }
+        )
+        odds = np.einsum(
+            "ij,ij->i", *(world.normal(0, 1.1, (400, 3))[log[name]] for name in ("user", "item"))
+        )
+        odds += 0.4 * log.slot - 1
+        return log.assign(
+            click=odds + random.normal(size=rows) if amounts else 1 * (odds > random.logistic(size=rows))
+        )
+
+    return tastes

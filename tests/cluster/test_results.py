@@ -161,3 +161,14 @@ def test_rows_are_made_independent_as_on_one_machine(cluster, csv, form):
         gbdtlr.train(log, "click", trees=3, client=on, **options) for on in (None, cluster.address)
     )
     np.testing.assert_array_equal(local.predict(log), remote.predict(log))
+
+
+@pytest.mark.filterwarnings("ignore::gbdtlr.GbdtlrWarning")
+@pytest.mark.parametrize("time", [None, "step"])
+def test_factors_are_those_of_one_machine(cluster, tastes, time):
+    log = tastes(30_000).assign(step=range(30_000))
+    local, remote = (
+        gbdtlr.train(log, "click", time=time, trees=3, client=on) for on in (None, cluster.address)
+    )
+    assert remote.explain().factors
+    np.testing.assert_array_equal(local.predict(log), remote.predict(log))

@@ -4,12 +4,15 @@ import hashlib
 import json
 import struct
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numba
 import numpy as np
 
 import gbdtlr
+from gbdtlr.factors.priors import Side
+from gbdtlr.factors.table import stored
 from gbdtlr.model import file
 
 PREFIX = struct.Struct("<8sIIQ32s8x")
@@ -71,10 +74,20 @@ def count_scored(path, version, target):
     return scored
 
 
+def with_factors(model):
+    """So that their arrays are damaged too."""
+    sides = [
+        Side(np.array([key], np.uint64), np.ones(1), np.full((1, 32), 0.1), np.full(32, 0.1))
+        for key in (3, 5)
+    ]
+    plan = replace(model.plan, paired=np.array([0, 1]), blend=np.array([0.5, 0.5]))
+    return gbdtlr.Model(replace(model, plan=plan, factors=stored(sides)))
+
+
 if __name__ == "__main__":
     assert numba.config.BOUNDSCHECK
     folder, first = Path(sys.argv[1]), FIXTURES / "format-1-timed.gbdtlr"
-    gbdtlr.load(first).save(folder / "newest")
+    with_factors(gbdtlr.load(first)._fitted).save(folder / "newest")
     print(
         count_scored(first, 1, folder / "damaged"),
         count_scored(folder / "newest", file.VERSION, folder / "damaged"),

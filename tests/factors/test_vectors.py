@@ -1,0 +1,69 @@
+"""The factors' kernels, against NumPy and against known vectors."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gbdtlr.factors import table
+from gbdtlr.factors.fit import Ratings, fit_pair
+from gbdtlr.factors.priors import Fitting
+from gbdtlr.factors.vectors import learn_rows
+
+
+@given(st.integers(0, 99), st.sampled_from([16, 32]))
+def test_a_margin_is_a_dot_product(seed, width):
+    random = np.random.default_rng(seed)
+    vectors, positions = (
+        random.random((9, 2 * width), np.float32),
+        random.integers(9, size=(20, 4), dtype=np.uint32),
+    )
+    means = vectors[positions, :width]
+    expected = (means[:, ::2] * means[:, 1::2]).sum(axis=2)
+    np.testing.assert_allclose(table.margins(vectors, positions, 0.0, False), expected, rtol=1e-5)
+
+
+def test_an_online_step_against_a_known_partner_is_kalmans():
+    random = np.random.default_rng(0)
+    vectors = random.random((2, 32), np.float32)
+    vectors[1, 16:] = 0
+    mean, variance, partner = vectors[0, :16].copy(), vectors[0, 16:].copy(), vectors[1, :16].copy()
+    learn_rows(vectors, np.array([[0, 1]], np.uint32), np.array([7.0]), np.array([2.0]), 0.0, False)
+    gain = variance * partner / (variance @ partner**2 + 1 / 2)
+    np.testing.assert_allclose(vectors[0, :16], mean + gain * (7 - mean @ partner), rtol=1e-5)
+    np.testing.assert_array_equal(vectors[1, :16], partner)
+
+
+@pytest.mark.parametrize("width", [16, 32])
+def test_a_fit_finds_known_vectors_on_any_number_of_threads(width):
+    random = np.random.default_rng(0)
+    values = random.integers(300, size=(70_000, 2))
+    truth = np.einsum("ij,ij->i", *(random.normal(0, 0.8, (300, 3))[side] for side in values.T))
+    ratings = Ratings(
+        table.factor_keys(values.astype(np.uint64)), truth + random.normal(size=70_000), np.ones(70_000)
+    )
+    one, two = (
+        table.stored(fit_pair(ratings.take(slice(60_000)), Fitting(width, 14, 0.0, False, 0), threads))
+        for threads in (1, 2)
+    )
+    np.testing.assert_array_equal(one.entries["vectors"], two.entries["vectors"])
+    found = table.margins(one.entries["vectors"], table.locate(one, ratings.keys[60_000:]), 0.0, False)[:, 0]
+    assert np.mean(np.square(found - truth[60_000:])) < 0.06  # 8 numbers from 200 rows each cost 0.04
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_fit_stays_bounded_where_popular_pairs_fix_the_label(seed):
+    random = np.random.default_rng(seed)
+    habits = random.zipf(1.3, (3000, 2)) % 1000
+    values = np.concatenate(
+        [habits[random.zipf(1.2, 15_000) % 3000], random.integers(1000, size=(30_000, 2))]
+    )
+    order = random.permutation(45_000)
+    ratings = Ratings(
+        table.factor_keys(values.astype(np.uint64)[order]), 1.0 * (order < 15_000), np.ones(45_000)
+    )
+    store = table.stored(fit_pair(ratings, Fitting(32, 14, -0.7, True, seed)))
+    assert (
+        np.abs(table.margins(store.entries["vectors"], table.locate(store, ratings.keys), -0.7, True)).max()
+        < 100
+    )
