@@ -23,6 +23,7 @@ _PENALTIES = (1.0, 4.0, 16.0, 64.0)
 _GROWING = 5  # a cross is extended if it gains this many times the least
 _FREQUENCY_GAIN = 5e-4
 _FREQUENCY_CROSSES = 8
+_FEW_COLUMNS = 12  # so that all their triples can be tried
 _FREQUENCY_PENALTY = 10.0
 _BANDS = (1.5 * np.log2(np.maximum(np.arange(1 << 16), 1))).astype(np.uint8)  # of a cell's count
 
@@ -78,8 +79,17 @@ class CrossSearch:
         ]
         for sources in known:
             self._move_to(self._margins + self._try(_try_frequency, sources)[2])
+        # A triple's frequency can matter where none of its pairs' does, and the seed would decide if it is found.
+        firsts = sorted(
+            {column: source for source, column in reversed(list(enumerate(self._columns)))}.values()
+        )
+        stems: list[Sources] = list(combinations(firsts, 2)) if len(firsts) <= _FEW_COLUMNS else []
+        self._least_z = 0  # a band has paid for being fitted in sample
         self._search(
-            _try_frequency, [cross.sources for cross in self.found[:4]], _FREQUENCY_CROSSES, _FREQUENCY_GAIN
+            _try_frequency,
+            [*stems, *(cross.sources for cross in self.found[:4])],
+            _FREQUENCY_CROSSES,
+            _FREQUENCY_GAIN,
         )
 
     def _search(self, trial: Trial, stems: list[Sources], most: int, least_gain: float) -> None:

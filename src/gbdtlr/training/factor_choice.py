@@ -21,7 +21,7 @@ from gbdtlr.training.order import Ordered, Run, merge
 
 _LEAST_ROWS, _LEAST_VALUES, _LEAST_REPEATS = 5000, 30, 4  # of the log; of a column; and of a typical value
 _ENOUGH_REPEATS = 30  # rows, from which a vector can be learned
-_MOST_COLUMNS = 3
+_ROWS_FOR_THREE = 40_000  # a smaller log tries two columns, since three pairs would be too much of its time
 _SURVEYED_ROWS = 50_000
 _NOVEL = 0.2  # the share of a column's repeats that bring a new value of another, if it does not fix that one
 _TRIAL_ROWS, _TRIAL_SHARE, _DENSE_SHARE = 100_000, 1 / 20, 1 / 6  # at least; of a log; and of a dense one
@@ -86,7 +86,7 @@ def _candidates(schema: Schema, sample: Rows, rows: int) -> list[_Candidate]:
             ranked.append((-worth, _Candidate(column, float(repeats))))
     chosen: list[_Candidate] = []
     for _, one in sorted(ranked):
-        if len(chosen) < _MOST_COLUMNS and not any(
+        if len(chosen) < 2 + (rows >= _ROWS_FOR_THREE) and not any(
             _fixes(keys[:, a.column], keys[:, one.column]) for a in chosen
         ):
             chosen.append(one)
