@@ -1,4 +1,4 @@
-"""Peers that learn a vector for each value: a Bayesian factorisation machine, and DCN V2 (Wang et al. 2021)."""
+"""Peers that learn a vector for each value: a Bayesian factorisation machine, and a DCN V2."""
 
 import copy
 

@@ -172,3 +172,11 @@ def test_factors_are_those_of_one_machine(cluster, tastes, time):
     )
     assert remote.explain().factors
     np.testing.assert_array_equal(local.predict(log), remote.predict(log))
+
+
+def test_columns_are_surveyed_as_on_one_machine(cluster, click_table, csv_text, write):
+    later = click_table(seed=1) | {"colour": ["red", "blue"] * 250}
+    paths = [write(csv_text(click_table()), "1.csv"), write(csv_text(later), "2.csv")]
+    local, remote = (gbdtlr.train(paths, "click", trees=3, client=on) for on in (None, cluster.address))
+    assert remote.roles["colour"] == "category"
+    np.testing.assert_array_equal(local.predict(later), remote.predict(later))

@@ -67,3 +67,13 @@ def test_a_fit_stays_bounded_where_popular_pairs_fix_the_label(seed):
         np.abs(table.margins(store.entries["vectors"], table.locate(store, ratings.keys), -0.7, True)).max()
         < 100
     )
+
+
+def test_past_the_limit_only_common_values_get_vectors(monkeypatch):
+    monkeypatch.setattr("gbdtlr.factors.fit.MOST_VALUES", 10)
+    values = np.column_stack([np.append(np.arange(500) % 10, np.arange(10, 510)), np.arange(1000) % 7])
+    keys = table.factor_keys(values.astype(np.uint64))
+    store = table.stored(
+        fit_pair(Ratings(keys, values[:, 1] % 2.0, np.ones(1000)), Fitting(16, 6, 0.0, True, 0))
+    )
+    np.testing.assert_array_equal(table.locate(store, keys)[:, 0] > 0, values[:, 0] < 10)

@@ -24,8 +24,9 @@ _FIRST_PRIORS = 3  # sweeps before the priors are learned
 _SPREADS = (0.1, 0.65)
 _LAST_RATE, _COOLING = 0.2, 0.4  # steps shorten over that share of the sweeps, to settle
 _LEAST_CURVATURE = 0.2  # times the slope
-_STRATA = 4  # of each column's keys. Rows that share neither stratum are swept at once (Gemulla et al. 2011)
+_STRATA = 4  # of each column's keys. Rows that share neither stratum are swept at once
 _THREADED_ROWS = 50_000
+MOST_VALUES = 250_000  # of a column, in one fit, since each takes about 1 kB
 _AHEAD = 8  # rows between asking for a key's state and using it
 
 
@@ -42,14 +43,13 @@ class Ratings(NamedTuple):
 
 def fit_pair(ratings: Ratings, fitting: Fitting, threads: int = 1) -> list[Side]:
     """The result does not depend on the number of threads."""
-    indexes = [KeyIndex(1024), KeyIndex(1024)]
-    codes = [_numbered(index, keys) for index, keys in zip(indexes, ratings.keys.T, strict=True)]
-    split, strata = len(indexes[0].keys), (codes[0] % _STRATA * _STRATA + (codes[1] - codes[0]) % _STRATA)
+    keys, codes = zip(*map(_numbered, ratings.keys.T), strict=True)
+    split, strata = len(keys[0]), codes[0] % _STRATA * _STRATA + (codes[1] - codes[0]) % _STRATA
     order = np.argsort(strata.astype(np.uint8), kind="stable")
     bounds = np.append(0, np.cumsum(np.bincount(strata, minlength=_STRATA**2)))
     positions = np.column_stack([codes[0][order], codes[1][order] + np.uint32(split)])
     label, weight = (part[order].astype(np.float32) for part in ratings[1:])
-    state = _aligned(split + len(indexes[1].keys), 5 * fitting.width)
+    state = _aligned(split + len(keys[1]), 5 * fitting.width)
     sides = [
         Column(part.reshape(len(part), 5, -1), side, codes[side], ratings.weight, fitting)
         for side, part in enumerate(np.split(state, [split]))
@@ -71,13 +71,25 @@ def fit_pair(ratings: Ratings, fitting: Fitting, threads: int = 1) -> list[Side]
         for turn in range(_STRATA):
             work = functools.partial(sweep, turn, penalties, float(rate), float(spread))
             over_ranges(work, _STRATA, 1, threads if len(order) > _THREADED_ROWS else 1)
-    return [side.fitted(index.keys) for side, index in zip(sides, indexes, strict=True)]
+    return list(map(Column.fitted, sides, keys))
 
 
-def _numbered(index: KeyIndex, keys: Keys) -> Positions:
-    """In pieces, so that the index grows with the distinct keys and not with the rows."""
-    pieces = np.array_split(keys, len(keys) // (1 << 15) + 1)
-    return np.concatenate([index.admit(np.ascontiguousarray(piece))[0] for piece in pieces])
+def _numbered(keys: Keys) -> tuple[Keys, Positions]:
+    """The distinct keys, and each row's place among them. Past the limit the rarest share one.
+
+    Its key is even, and so is never looked up.
+    """
+    index, pieces = (
+        KeyIndex(1024),
+        np.array_split(keys, len(keys) // (1 << 15) + 1),
+    )  # so that it grows as needed
+    codes = np.concatenate([index.admit(np.ascontiguousarray(piece))[0] for piece in pieces])
+    if len(index.keys) <= MOST_VALUES:
+        return index.keys, codes
+    common = np.argsort(-np.bincount(codes), kind="stable")[:MOST_VALUES]
+    places = np.full(len(index.keys), MOST_VALUES, np.uint32)
+    places[common] = np.arange(MOST_VALUES)
+    return np.append(index.keys[common], keys[0] ^ np.uint64(1)), places[codes]
 
 
 def _aligned(rows: int, columns: int) -> Singles:

@@ -1,7 +1,7 @@
 """The priors of one column's vectors, which are learned between sweeps.
 
-A value's prior mean is a linear function of whom it was seen with, whatever the labels, as in SVD++
-(Koren 2008): which films a user rated says much of their tastes. Each factor has a variance about that.
+A value's prior mean is a linear function of whom it was seen with, whatever the labels, as in SVD++:
+which films a user rated says much of their tastes. Each factor has a variance about that.
 """
 
 from typing import Any, NamedTuple
@@ -114,7 +114,7 @@ class Column:
 
 
 def _regress(inputs: Singles, outputs: Singles, trust: Singles) -> Doubles:
-    """Ridge weights, less what chance would explain (James and Stein). Inputs after the first are centred."""
+    """Ridge weights, less what chance would explain. Inputs after the first are centred."""
     weighed = np.ascontiguousarray((trust * inputs).T)
     gram = _product(weighed, inputs).astype(np.float64) + _RIDGE * np.eye(len(weighed))
     weights = np.linalg.solve(gram, _product(weighed, outputs)).astype(np.float64)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gbdtlr.factors import table
-from gbdtlr.factors.fit import Ratings, fit_pair
+from gbdtlr.factors.fit import MOST_VALUES, Ratings, fit_pair
 from gbdtlr.factors.priors import Fitting
 from gbdtlr.features.plan import Plan
 from gbdtlr.features.store import GrowingStore, Store
@@ -20,7 +20,6 @@ from gbdtlr.runtime.threads import over_ranges
 _FOLDS = 4
 _REFITS = 4  # before the rows that are held back
 _MOST_CELLS = 40_000_000  # rows times paired columns that are kept for refits; past that, learning is online
-_MOST_KEYS = 500_000  # likewise, since a fit takes up to 1 kB for each
 _LAST_REFIT = 1.05  # the rows must have grown by this much since the one before
 
 
@@ -74,7 +73,7 @@ class FactorPass:
             GrowingStore(fitted, table.MAX_VECTORS),
             sum(len(part.keys) for part in self._seen),
         )
-        if self._is_full() or 2 * fitted.admitted.sum() > _MOST_KEYS:
+        if self._is_full() or fitted.admitted.max() > MOST_VALUES:
             self._seen, self._fitting = [], None
 
 

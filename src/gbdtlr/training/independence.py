@@ -93,7 +93,7 @@ def _by_group(column: int, seed: int, run: Run, _: int) -> tuple[Rows, Ints]:
 def _weight_caps(ordered: Ordered, clicks: bool) -> tuple[float, float] | None:
     """For each label, the weight that no row should pass; or None if none does.
 
-    As in Ionides (2008), it is the square root of the number of rows times their mean weight, after capping.
+    It is the square root of the number of rows times their mean weight, after capping.
     """
     caps, parts = [], list(ordered.each(_heaviest, clicks, int(ordered.rows**0.5) + 1))
     for rows, rest, heaviest in (zip(*stratum, strict=True) for stratum in zip(*parts, strict=True)):

@@ -68,9 +68,7 @@ def open_training_log(source: object, options: Options, read: ReadOptions) -> Lo
     roles = filter(
         None, (options.label, options.time, options.id, options.weight, options.trials, options.group)
     )
-    known = [*roles, *options.categorical, *options.numeric, *options.ignore]
-    log = open_log(source, read, known=known)
-    return log.widened(map(log.require, known))
+    return open_log(source, read, known=[*roles, *options.categorical, *options.numeric, *options.ignore])
 
 
 def read(job: Job) -> Ingested:
