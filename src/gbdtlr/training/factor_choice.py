@@ -21,14 +21,17 @@ from gbdtlr.training.order import Ordered, Run, merge
 
 _LEAST_ROWS, _LEAST_VALUES, _LEAST_REPEATS = 5000, 30, 4  # of the log; of a column; and of a typical value
 _ENOUGH_REPEATS = 30  # rows, from which a vector can be learned
-_ROWS_FOR_THREE = 40_000  # a smaller log tries two columns, since three pairs would be too much of its time
+_ROWS_FOR_THREE = 100_000  # a smaller log tries two columns, since three pairs would be too much of its time
 _SURVEYED_ROWS = 50_000
 _NOVEL = 0.2  # the share of a column's repeats that bring a new value of another, if it does not fix that one
 _TRIAL_ROWS, _TRIAL_SHARE, _DENSE_SHARE = 100_000, 1 / 20, 1 / 6  # at least; of a log; and of a dense one
 _DENSE = 50  # rows a value
-_TRIAL_SWEEPS = 8
-_LEARNED = 0.8  # of a trial's rows; the rest judge it
-_LEAST_GAIN, _SIGMAS = 0.004, 3.0  # of the loss. The trees would find a smaller gain by themselves
+_TRIAL_SWEEPS, _LEAST_SWEEPS = 20, 8  # shared among the pairs; sparse values need many to show their factors
+_CROWDED = 0.16  # values a row; past this, sweeps cost more than the log's time can bear
+_LEARNED = 0.85  # of a trial's rows; the rest judge it
+_SIGMAS = 2.0
+# Of the loss. The trees would find a smaller gain by themselves, and in a large log factors cost more time.
+_LEAST_GAIN, _LEAST_LARGE_GAIN = 0.0015, 0.01
 
 
 class Choice(NamedTuple):
@@ -56,19 +59,25 @@ def choose_factors(
     places = [read.index(codec.name) for codec in schema.categories]
     shares = [[(places[one.column], share) for one, share in _shares(pair, ordered.rows)] for pair in pairs]
     drawn = zip(*ordered.each(_draw, shares, stop), strict=True) if pairs else ()
-    fitting, found = Fitting(LANES, _TRIAL_SWEEPS, objective.base, objective.clicks, seed), []
+    sweeps = (
+        max(_TRIAL_SWEEPS // max(len(pairs), 1), _LEAST_SWEEPS)
+        if ordered.rows > 2 * _LEAST_ROWS
+        else _LEAST_SWEEPS
+    )
+    least = _LEAST_GAIN if ordered.rows <= 2 * _TRIAL_ROWS else _LEAST_LARGE_GAIN
+    fitting, found = Fitting(LANES, sweeps, objective.base, objective.clicks, seed), []
     for pair, parts in zip(pairs, drawn, strict=True):
         rows, columns = merge(*parts).rows.narrowed(ordered.schema, schema), [one.column for one in pair]
         if rows.size >= _LEAST_ROWS // 2:
             trial = _Trial(rows, columns, objective, linear(rows), ordered.executor.threads)
             found.append((trial.gain(fitting), columns, trial))
     found.sort(key=lambda result: -result[0])
-    if not found or found[0][0] < _LEAST_GAIN:
+    if not found or found[0][0] < least:
         return Choice([])
     best, _, trial = found[0]
     # A trial on part of the log understates what more factors can do.
     wide = trial.rows < 0.5 * ordered.rows or trial.gain(fitting._replace(width=2 * LANES)) > best
-    kept = (columns for gain, columns, _ in found if gain >= max(_LEAST_GAIN, best / 2))
+    kept = (columns for gain, columns, _ in found if gain >= max(least, best / 2))
     return Choice(list(itertools.chain(*kept)), LANES * (1 + wide))
 
 
@@ -136,6 +145,8 @@ class _Trial:
 
     def gain(self, fitting: Fitting) -> float:
         """The share of the linear layer's loss that factors save, or 0 if that may be chance."""
+        if len(np.unique(self._learned.keys)) > _CROWDED * len(self._learned.keys):
+            fitting = fitting._replace(sweeps=_LEAST_SWEEPS)
         store, (keys, label, weight) = (
             table.stored(fit_pair(self._learned, fitting, self._threads)),
             self._judges,

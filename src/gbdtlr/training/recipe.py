@@ -30,7 +30,7 @@ class Recipe:
     rescale_weights: bool = True  # to the evidence that they carry; else they trade against the penalty
     C: float | None = None  # one prior variance for all weights, in place of the learned ones
     permute: bool = True  # learn the history in several orders
-    sweeps: int = 14  # of a fit of the factors; with 0 there are none
+    sweeps: int = 20  # of a fit of the factors; with 0 there are none
     # The trees
     histories: int = 80  # fields whose past rates and shares they see
     ordinal: bool = False  # they see each category as its rank in sorted order, not as a set of values
@@ -52,11 +52,12 @@ class Recipe:
     favour_recent: bool = True  # later rows count for more, their history being nearer to a served model's
 
 
-# The six settings that change past `_SMALL_LOG` rows, where time starts to matter.
+# The settings that change past `_SMALL_LOG` rows, where time starts to matter.
 _LARGE: dict[str, Any] = {
     "evidence_rounds": 4,  # a full sample settles the penalties sooner
     "crosses": 24,  # each costs a look-up in every row
     "least_gain": 2e-4,  # the sample is a small part of the log, and its weakest crosses would not repay that
+    "sweeps": 14,  # values with more rows settle sooner
     "trees": 100,  # they see only a sample, so more would add little
     "leaves": 32,  # twice as many trees then fit in one vector of masks
     "start": 1.0,  # the margin has learned from far more rows than the trees see, so they leave it whole
