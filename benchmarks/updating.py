@@ -18,7 +18,7 @@ import gbdtlr
 
 
 def read(path):
-    names = pyarrow.csv.open_csv(path)._fitted.schema.names
+    names = pyarrow.csv.open_csv(path).schema.names
     options = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
     return pyarrow.csv.read_csv(path, convert_options=options)
 

@@ -59,11 +59,7 @@ def choose_factors(
     places = [read.index(codec.name) for codec in schema.categories]
     shares = [[(places[one.column], share) for one, share in _shares(pair, ordered.rows)] for pair in pairs]
     drawn = zip(*ordered.each(_draw, shares, stop), strict=True) if pairs else ()
-    sweeps = (
-        max(_TRIAL_SWEEPS // max(len(pairs), 1), _LEAST_SWEEPS)
-        if ordered.rows > 2 * _LEAST_ROWS
-        else _LEAST_SWEEPS
-    )
+    sweeps = max(_TRIAL_SWEEPS // max(len(pairs), 1) * (ordered.rows > 2 * _LEAST_ROWS), _LEAST_SWEEPS)
     least = _LEAST_GAIN if ordered.rows <= 2 * _TRIAL_ROWS else _LEAST_LARGE_GAIN
     fitting, found = Fitting(LANES, sweeps, objective.base, objective.clicks, seed), []
     for pair, parts in zip(pairs, drawn, strict=True):
@@ -95,9 +91,9 @@ def _candidates(schema: Schema, sample: Rows, rows: int) -> list[_Candidate]:
             ranked.append((-worth, _Candidate(column, float(repeats))))
     chosen: list[_Candidate] = []
     for _, one in sorted(ranked):
-        if len(chosen) < 2 + (rows >= _ROWS_FOR_THREE) and not any(
-            _fixes(keys[:, a.column], keys[:, one.column]) for a in chosen
-        ):
+        if len(chosen) == (3 if rows >= _ROWS_FOR_THREE else 2):
+            break
+        if not any(_fixes(keys[:, wider.column], keys[:, one.column]) for wider in chosen):
             chosen.append(one)
     return chosen
 
@@ -131,36 +127,24 @@ class _Trial:
     def __init__(
         self, rows: Rows, columns: list[int], objective: Objective, linear: Doubles, threads: int
     ) -> None:
-        ratings, split = (
-            Ratings(table.factor_keys(rows.keys[:, columns]), *objective.targets(rows)),
-            int(_LEARNED * rows.size),
-        )
+        ratings = Ratings(table.factor_keys(rows.keys[:, columns]), *objective.targets(rows))
+        self.rows, split = rows.size, int(_LEARNED * rows.size)
         self._learned, self._judges = ratings.take(slice(split)), ratings.take(slice(split, None))
-        self._linear, self._objective, self._threads = (
-            linear[split:, None] - objective.base,
-            objective,
-            threads,
-        )
-        self.rows = rows.size
+        self._linear = linear[split:, None] - objective.base
+        self._objective, self._threads = objective, threads
 
     def gain(self, fitting: Fitting) -> float:
         """The share of the linear layer's loss that factors save, or 0 if that may be chance."""
         if len(np.unique(self._learned.keys)) > _CROWDED * len(self._learned.keys):
             fitting = fitting._replace(sweeps=_LEAST_SWEEPS)
-        store, (keys, label, weight) = (
-            table.stored(fit_pair(self._learned, fitting, self._threads)),
-            self._judges,
-        )
+        store = table.stored(fit_pair(self._learned, fitting, self._threads))
+        keys, label, weight = self._judges
         positions = table.locate(store, keys)
         margins = table.margins(store.entries["vectors"], positions, fitting.base, fitting.clicks)
-        known = np.hstack(
-            [self._linear, np.log1p(store.entries["counts"][positions, ROWS])]
-        )  # as the trees do
+        # The trees see how common each value is, so the factors get no credit for that.
+        known = np.hstack([self._linear, np.log1p(store.entries["counts"][positions, ROWS])])
         inputs = known, np.hstack([known, margins])
         without, within = (fit_blend(part, label, weight, self._objective).losses for part in inputs)
         saved = without - within
-        return (
-            float(saved.sum() / without.sum())
-            if saved.sum() > _SIGMAS * saved.std() * len(saved) ** 0.5
-            else 0.0
-        )
+        significant = saved.sum() > _SIGMAS * saved.std() * len(saved) ** 0.5
+        return float(saved.sum() / without.sum()) if significant else 0.0

@@ -17,7 +17,7 @@ from gbdtlr.model.parts import Objective
 from gbdtlr.runtime.arrays import Singles
 from gbdtlr.runtime.threads import over_ranges
 
-_FOLDS = 4
+_FOLDS = 4  # more would cost more time, and fewer would understate the fit to all the rows
 _REFITS = 4  # before the rows that are held back
 _MOST_CELLS = 40_000_000  # rows times paired columns that are kept for refits; past that, learning is online
 _LAST_REFIT = 1.05  # the rows must have grown by this much since the one before
@@ -69,10 +69,8 @@ class FactorPass:
         if not self._fitting:
             return
         fitted = fit_store(self._seen, self._fitting, self._threads)
-        self._store, self._fitted = (
-            GrowingStore(fitted, table.MAX_VECTORS),
-            sum(len(part.keys) for part in self._seen),
-        )
+        self._store = GrowingStore(fitted, table.MAX_VECTORS)
+        self._fitted = sum(len(part.keys) for part in self._seen)
         if self._is_full() or fitted.admitted.max() > MOST_VALUES:
             self._seen, self._fitting = [], None
 
