@@ -130,7 +130,7 @@ def measure(csv: Path, warm_up: Path, workers: int, cores: int, memory: str) -> 
             figures |= {f"{name}, MB": count / 1e6 for name, count in traffic.items()}
         save(model, folder / "model")
         digest = hashlib.sha256((folder / "model").read_bytes()).hexdigest()[:8]
-        return figures | {"rows": f"{model._fitted.summary.rows:,}", "model file's SHA-256": digest}
+        return figures | {"rows": f"{model.summary.rows:,}", "model file's SHA-256": digest}
 
 
 def show(found: dict[str, dict[str, float | str]]) -> None:
