@@ -17,7 +17,7 @@ def executor_for(threads: int | None, cluster: object = None) -> Iterator[Execut
         return
     if not importlib.util.find_spec("distributed"):
         raise GbdtlrError(
-            "Running on a cluster needs Dask. Stretch pip install '.[dask]' in gbdtlr's checkout."
+            "Running on a cluster needs Dask. Run pip install '.[dask]' in gbdtlr's checkout."
         )
     from gbdtlr.cluster.executor import ClusterExecutor
     from gbdtlr.cluster.link import connected

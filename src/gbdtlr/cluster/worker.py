@@ -72,7 +72,7 @@ def run(expected: dict[str, str], call: bytes, *inputs: Any) -> Any:
 
 
 async def run_now(expected: dict[str, str], call: bytes, keys: list[str], dask_worker: Any) -> Any:
-    """Stretch beside the worker's current task, on results that it holds."""
+    """Run beside the worker's current task, on results that it holds."""
     return await asyncio.to_thread(run, expected, call, *(dask_worker.data[key] for key in keys))
 
 
