@@ -16,9 +16,7 @@ def executor_for(threads: int | None, cluster: object = None) -> Iterator[Execut
             yield local
         return
     if not importlib.util.find_spec("distributed"):
-        raise GbdtlrError(
-            "Running on a cluster needs Dask. Run pip install '.[dask]' in gbdtlr's checkout."
-        )
+        raise GbdtlrError("Running on a cluster needs Dask. Run pip install '.[dask]' in gbdtlr's checkout.")
     from gbdtlr.cluster.executor import ClusterExecutor
     from gbdtlr.cluster.link import connected
 

@@ -8,7 +8,8 @@ import datetime as dt
 import functools
 import inspect
 import re
-from collections.abc import Sequence
+import typing
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -20,7 +21,7 @@ from gbdtlr.columns import cells
 from gbdtlr.columns.cells import BLANK, DECIMAL, ID_LIKE, INTEGER, MISSING_KEY, TEXT
 from gbdtlr.columns.times import DURATION, FORMATS, date_seconds, number_seconds, on_clock
 from gbdtlr.logs.buffers import composed, floats, from_numpy, from_texts, nulls, text_view, view
-from gbdtlr.logs.texts import as_text, spelt
+from gbdtlr.logs.texts import NESTED, as_text, spelt, spelt_list
 from gbdtlr.runtime.arrays import Bytes, Doubles, Keys, Records
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.jit import read_only, scanner, uncounted_kernel
@@ -28,12 +29,15 @@ from gbdtlr.runtime.memory import pointer
 
 Clock = Literal["hour of day", "weekday"]
 Mark = Literal[".", ","]
+Bag = Literal["list", "text", "vector"]
+Link = Literal["size", "length", "item", "holds", "shares", "overlap", "cosine"]
+LIST, TEXT_BAG, VECTOR = 1, 2, 3
 CLOCKS: tuple[Clock, ...] = ("hour of day", "weekday")
-_SWITCHES = ("age", "words", "padded", "na", "boolean", "lenient")
-# A codec as kernels take it. `time` and `clock` count from 1 in FORMATS and CLOCKS, and `decimal` is a byte.
-_RECORD = np.dtype([(name, "u1") for name in ("category", "number", "decimal", "time", "clock", *_SWITCHES)])
+_SWITCHES = ("age", "words", "padded", "na", "boolean", "lenient", "weighted")
+# A codec as kernels take it. `time`, `clock` and `bag` count from 1 among their choices, and the marks are bytes.
+_BYTES = ("category", "number", "decimal", "separator", "time", "clock", "bag", *_SWITCHES)
+_RECORD = np.dtype([("size", "u2"), *((name, "u1") for name in _BYTES)])
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_NESTED = (list, tuple, dict, set, np.ndarray)
 _LONGEST_TIME = 100  # characters; a server must not be made to remember long texts
 
 
@@ -62,6 +66,13 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
     boolean: bool = False  # yes, no and their kin are 1 and 0
     lenient: bool = False  # a word among the numbers is a missing number, and a category
     exact: Literal["zeros", "digits"] | None = None  # what its ids would lose if they came as numbers
+    bag: Bag | None = None  # its whole value may be a category too
+    separator: str | None = None  # of a list's items, in text
+    weighted: bool = False  # an item may be written `item:0.5`
+    size: int = 0  # of a vector
+    link: Link | None = None  # a number that is worked out from the bag `source`
+    other: str | None = None  # the category or bag that it is set against
+    item: int = 0  # or the key of the item
 
     def __post_init__(self) -> None:
         if self.time_format not in (None, *FORMATS) and not self.pattern:
@@ -72,7 +83,10 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @property
     def role(self) -> str:
-        return " and ".join(["number"] * self.number + ["category"] * self.category) + " (its age)" * self.age
+        if self.link:
+            return "derived number"
+        roles = [self.bag or ""] * bool(self.bag) + ["number"] * self.number + ["category"] * self.category
+        return " and ".join(roles) + " (its age)" * self.age
 
     @property
     def column(self) -> str:
@@ -90,9 +104,11 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def spell(self, value: object) -> str:
         """One Python value, as the text that `read_cells` takes."""
-        if isinstance(value, _NESTED):
+        if isinstance(value, NESTED):
+            if self.bag in ("list", "vector") and not isinstance(value, Mapping):
+                return spelt_list(value)
             raise GbdtlrError(
-                f"Column {quoted(self.column)} holds a {type(value).__name__}, not a number or text."
+                f"Column {quoted(self.column)} holds a {type(value).__name__}, not {self._expected}."
             )
         if self.exact == "digits" and isinstance(value, float | np.floating) and abs(float(value)) >= 2**53:
             raise self.rounded()
@@ -104,6 +120,10 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
         if self.pattern and len(text) < _LONGEST_TIME:
             return _as_iso(text, self.pattern)
         return text.replace(".", ",") if self.decimal == "," and not isinstance(value, str | bytes) else text
+
+    @property
+    def _expected(self) -> str:
+        return {None: "a number or text", "text": "text"}.get(self.bag, f"a {self.bag}")
 
     def rounded(self) -> GbdtlrError:
         return GbdtlrError(
@@ -187,7 +207,9 @@ def records(codecs: Sequence[Codec]) -> Records:
         time = codec.time_format and FORMATS.index("iso" if codec.pattern else codec.time_format) + 1
         clock = codec.clock and CLOCKS.index(codec.clock) + 1
         switches = (getattr(codec, name) for name in _SWITCHES)
-        return codec.category, codec.number, ord(codec.decimal or "\0"), time or 0, clock or 0, *switches
+        bag = codec.bag and typing.get_args(Bag).index(codec.bag) + 1
+        marks = (ord(mark or "\0") for mark in (codec.decimal, codec.separator))
+        return codec.size, codec.category, codec.number, *marks, time or 0, clock or 0, bag or 0, *switches
 
     return read_only(np.array(list(map(record, codecs)), _RECORD))
 
@@ -266,13 +288,13 @@ def read_cells(codecs: Any, data: Any, starts: Any, gap: int, out: Cells, spare:
             whole = kind == INTEGER and (codec.time or codec.boolean or cells.is_plain(number, stop - start))
             if kind == BLANK or whole:
                 out.keys[keys] = np.uint64(np.int64(number)) if number == number else MISSING_KEY
-            else:
-                out.keys[keys] = _key(codec, text, start, stop, spare)
+            elif codec.bag != LIST:  # whose key is made from its items
+                out.keys[keys] = category_key(codec, text, start, stop, spare)
             keys += 1
 
 
 @scanner
-def _key(codec: Any, text: Any, start: int, stop: int, spare: Bytes) -> Any:
+def category_key(codec: Any, text: Any, start: int, stop: int, spare: Bytes) -> Any:
     while codec.padded and stop - start > 1 and text[start] == ord("0") and text[start + 1] != ord("."):
         start += 1
     if codec.na and cells.is_na(text, start, stop):

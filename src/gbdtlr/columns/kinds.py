@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from msgspec.structs import replace
 
+from gbdtlr.columns.bag_kinds import find_bag
 from gbdtlr.columns.cells import BLANK, DECIMAL, ID_LIKE, INTEGER, NO, TEXT, YES
 from gbdtlr.columns.codec import Codec, Mark, is_time
 from gbdtlr.columns.decimals import marks_of, read_marked
@@ -16,7 +17,7 @@ from gbdtlr.columns.spellings import MANY, SAMPLE, are_words, dressed_share, los
 from gbdtlr.columns.times import DATES, DURATION, EARLIEST, GUESSED, LATEST, ORDER
 from gbdtlr.logs.buffers import from_numpy, from_texts, view
 from gbdtlr.logs.chunks import Batch
-from gbdtlr.logs.texts import as_text
+from gbdtlr.logs.texts import as_text, is_list
 from gbdtlr.runtime.arrays import Ints
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
@@ -39,22 +40,27 @@ class Evidence:
     # Of: "categorical", "time" or "duration" for its type; "NA"; "empty"; "zeros" and "digits" for exact
     # ids; "unordered" unless it counts the rows; "counts" past 0 and 1; "undated" for a number that is no epoch.
     signs: frozenset[str] = frozenset()
+    bag: Codec | None = None
 
     @classmethod
     def of(cls, batch: Batch, name: str, decimal: str | None, *, numeric: bool = True) -> "Evidence":
-        """Unless it may be `numeric`, no decimal mark is sought."""
+        """Unless it may be `numeric`, no decimal mark is sought, and text is not taken for a bag."""
         values, number = batch.typed(name), Codec(name, number=True)
         plain = getattr(values.type, "value_type", values.type)
         if is_time(plain) or pa.types.is_duration(plain):
             return cls(signs=frozenset(["time" if is_time(plain) else DURATION, "unordered"]))
+        if is_list(plain):
+            return cls(signs=frozenset(["unordered"]), bag=find_bag(batch, name))
         values = values.cast(pa.string()) if values.type == pa.string_view() else values
         cells, mark, coded = number.read(values), None, pa.types.is_dictionary(values.type)
+        bag = find_bag(batch, name) if numeric and (cells.kinds == TEXT).any() else None
         if (
             numeric
             and not coded
+            and not (bag and bag.separator not in (",", " "))
             and (not (cells.kinds == TEXT).any() or _are_figures(as_text(values, name), decimal))
         ):
-            cells, mark = read_marked(number, batch, decimal)
+            (cells, mark), bag = read_marked(number, batch, decimal), None
         kinds, numbers = np.bincount(cells.kinds, minlength=TEXT + 1), np.unique(cells.numbers)
         numbers = numbers[~np.isnan(numbers)]
 
@@ -74,7 +80,7 @@ class Evidence:
         signs |= {sign for sign, holds in shown.items() if holds}
         some = tuple(text[:100] for text in texts.slice(0, SAMPLE).to_pylist())
         widths = frozenset(view(pc.binary_length(ids), np.int32).tolist())
-        return cls(kinds, len(numbers), some, widths, mark, frozenset(signs))
+        return cls(kinds, len(numbers), some, widths, mark, frozenset(signs), bag)
 
     def __add__(self, other: "Evidence") -> "Evidence":
         return Evidence(
@@ -84,6 +90,7 @@ class Evidence:
             self.widths | other.widths,
             self.mark or other.mark,
             self.signs | other.signs,
+            self.bag or other.bag,
         )
 
     @property
@@ -94,10 +101,12 @@ class Evidence:
         """`time_format` is the log's. Spoilt numbers leave a column numeric, so that reading it names the first."""
         kinds, filled = self.kinds, self.kinds.sum() - self.kinds[BLANK]
         if "categorical" in self.signs:
-            return self.category(name)
+            return replace(self.bag, name=name) if self.bag else self.category(name)
         if form := self._time_format(name, time_format):
             age = form != DURATION and time_format != ORDER
             return Codec(name, True, form != DURATION and not age, time_format=form, age=age, lenient=True)
+        if self.bag:
+            return replace(self.bag, name=name)
         if kinds[ID_LIKE] and kinds[ID_LIKE] >= kinds[DECIMAL]:
             return self.category(name)
         whole = bool(kinds[DECIMAL] <= FRACTIONS * filled)

@@ -9,13 +9,16 @@ import pyarrow as pa
 from gbdtlr.columns.cells import TEXT
 from gbdtlr.columns.codec import Cells, Codec
 from gbdtlr.columns.decimals import read_marked
+from gbdtlr.columns.items import Unfit, item_table, read_items
 from gbdtlr.columns.labels import read_clicks
+from gbdtlr.columns.links import fill_links, link_records
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.columns.spellings import lost_digits
 from gbdtlr.logs.chunks import Batch, Chunk, Share
 from gbdtlr.logs.log import Log
-from gbdtlr.runtime.arrays import Doubles
+from gbdtlr.runtime.arrays import Doubles, Keys, Singles
+from gbdtlr.runtime.bags import Bags
 from gbdtlr.runtime.errors import quoted
 
 _LARGEST = 1e30  # squares and sums of labels and weights stay finite
@@ -56,20 +59,13 @@ class Reading:
         return (self.rows(self.batch(chunk)) for chunk in log.chunks(self.names.values()))
 
     def rows(self, batch: Batch) -> Rows:
-        schema = self.schema
-        keys = np.empty((len(schema.categories), batch.rows), np.uint64)
-        numbers = np.empty((len(schema.numbers), batch.rows), np.float32)
-        key_columns, number_columns, time = iter(keys), iter(numbers), np.zeros(batch.rows)
+        schema, time = self.schema, np.zeros(batch.rows)
         if schema.time in self.names:
             time = self._cells(batch, Codec(schema.time, number=True, time_format=schema.time_format)).numbers
-        for codec in schema.columns:
-            cells = self._cells(batch, codec)
-            if codec.category:
-                next(key_columns)[:] = cells.keys
-            if codec.number:
-                with np.errstate(over="ignore"):
-                    next(number_columns)[:] = time - cells.numbers if codec.age else cells.numbers
-        rows = Rows.of(np.ascontiguousarray(keys.T), np.ascontiguousarray(numbers.T))._replace(time=time)
+        rows = Rows.of(*self._inputs(batch, time))._replace(time=time)
+        if schema.bags:
+            rows = rows._replace(bags=Bags.beside([_bags(batch, codec) for codec in schema.bags]))
+            fill_links(link_records(schema), rows.bags, rows.keys, rows.numbers, item_table())
         if self.labelled and schema.trials in self.names:
             clicks, trials = self._counts(batch, schema.trials)
             rows = rows._replace(label=clicks / trials.clip(1), weight=trials, trials=trials.clip(1))
@@ -78,6 +74,23 @@ class Reading:
         if self.labelled and schema.weight in self.names:
             rows = rows._replace(weight=rows.weight * self._weights(batch, schema.weight))
         return rows
+
+    def _inputs(self, batch: Batch, time: Doubles) -> tuple[Keys, Singles]:
+        """The keys and numbers, but for those that `fill_links` works out."""
+        keys = np.empty((len(self.schema.categories), batch.rows), np.uint64)
+        numbers = np.empty((len(self.schema.numbers), batch.rows), np.float32)
+        key_columns, number_columns = iter(keys), iter(numbers)
+        for codec in self.schema.columns:
+            if codec.bag == "list" and codec.category:
+                next(key_columns)
+            elif codec.category or (codec.number and not codec.link):
+                cells = self._cells(batch, codec)
+                if codec.category:
+                    next(key_columns)[:] = cells.keys
+                if codec.number:
+                    with np.errstate(over="ignore"):
+                        next(number_columns)[:] = time - cells.numbers if codec.age else cells.numbers
+        return np.ascontiguousarray(keys.T), np.ascontiguousarray(numbers.T)
 
     def _read(self, batch: Batch, codec: Codec) -> Cells:
         return read_marked(codec, batch, self.decimal)[0]
@@ -121,6 +134,13 @@ class Reading:
         batch.refuse(name, ~((weights >= 0) & (weights < _LARGEST)), "A weight is a number, 0 or more.")
         weights[weights < 1 / _LARGEST] = 0  # their squares would vanish, and leave 0 / 0
         return weights
+
+
+def _bags(batch: Batch, codec: Codec) -> Bags:
+    try:
+        return read_items(codec, batch.table[codec.name])
+    except Unfit as fault:
+        raise batch.fault(codec.name, *fault.args) from None
 
 
 def _has_lost(codec: Codec, column: pa.Array) -> bool:

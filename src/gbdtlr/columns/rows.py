@@ -34,9 +34,11 @@ class Rows(NamedTuple):
 
     @classmethod
     def blank(cls, schema: Schema, size: int = 1) -> "Rows":
-        return cls.of(
-            np.zeros((size, len(schema.categories)), np.uint64), np.zeros((size, len(schema.numbers)), "f4")
+        keys, numbers = (
+            np.zeros((size, len(schema.categories)), np.uint64),
+            np.zeros((size, len(schema.numbers)), "f4"),
         )
+        return cls.of(keys, numbers)._replace(bags=Bags.empty(size, len(schema.bags)))
 
     @classmethod
     def join(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -58,29 +60,40 @@ class Rows(NamedTuple):
     def narrowed(self, read: Schema, used: Schema) -> "Rows":
         """Rows that were read with one schema, as another that has fewer of its columns would have read them."""
 
-        def kept(array: Any, had: list[Codec], wanted: list[Codec]) -> Any:
-            places = {codec.name: at for at, codec in enumerate(had)}
-            chosen = np.array([places[codec.name] for codec in wanted], np.intp)
-            return array if len(had) == len(wanted) else array.take(chosen, axis=1)
+        def places(had: list[Codec], wanted: list[Codec]) -> Any:
+            found = {codec.name: at for at, codec in enumerate(had)}
+            return np.array([found[codec.name] for codec in wanted], np.intp)
 
-        keys = kept(self.keys, read.categories, used.categories)
-        return self._replace(keys=keys, numbers=kept(self.numbers, read.numbers, used.numbers))
+        def kept(array: Any, had: list[Codec], wanted: list[Codec]) -> Any:
+            return array if len(had) == len(wanted) else array.take(places(had, wanted), axis=1)
+
+        keys, numbers = (
+            kept(self.keys, read.categories, used.categories),
+            kept(self.numbers, read.numbers, used.numbers),
+        )
+        return self._replace(keys=keys, numbers=numbers, bags=self.bags.only(places(read.bags, used.bags)))
 
     def columns(self, schema: Schema) -> Iterator[tuple[Codec, Keys | None, Singles | None]]:
-        """Each column, with its keys if it is a category and its numbers if it is a number."""
+        """Each column that is a category or a number, with its keys or its numbers, or both."""
         keys, numbers = iter(self.keys.T), iter(self.numbers.T)
         for codec in schema.columns:
-            yield codec, next(keys) if codec.category else None, next(numbers) if codec.number else None
+            if codec.category or codec.number:
+                yield codec, next(keys) if codec.category else None, next(numbers) if codec.number else None
 
     def hashes(self) -> tuple[Keys, Keys]:
         """Of each row's inputs and time; and of those and its label. Saved models hold the second."""
+        bags = self.bags._replace(values=self.bags.values.view(np.uint32))
         return _hashes(
-            self.keys, self.numbers.view(np.uint32), self.label.view(np.uint64), self.time.view(np.uint64)
+            self.keys,
+            self.numbers.view(np.uint32),
+            bags,
+            self.label.view(np.uint64),
+            self.time.view(np.uint64),
         )
 
 
 @kernel
-def _hashes(keys: Keys, numbers: Positions, label: Keys, time: Keys) -> tuple[Keys, Keys]:
+def _hashes(keys: Keys, numbers: Positions, bags: Bags, label: Keys, time: Keys) -> tuple[Keys, Keys]:
     cells, whole = np.empty(len(keys), np.uint64), np.empty(len(keys), np.uint64)
     for row in range(len(keys)):
         inputs = np.uint64(0)
@@ -88,5 +101,8 @@ def _hashes(keys: Keys, numbers: Positions, label: Keys, time: Keys) -> tuple[Ke
             inputs += mix(keys[row, column] + np.uint64(column) * GOLDEN)
         for column in range(numbers.shape[1]):
             inputs += mix(numbers[row, column] - np.uint64(column + 1) * GOLDEN)
+        for bag in range(bags.bounds.shape[1] - 1):
+            for at in range(bags.bounds[row, bag], bags.bounds[row, bag + 1]):
+                inputs += mix(mix(bags.items[at] + np.uint64(bag + 1) * GOLDEN) + bags.values[at])
         cells[row], whole[row] = mix(inputs + mix(time[row])), mix(inputs + mix(mix(label[row]) ^ time[row]))
     return cells, whole

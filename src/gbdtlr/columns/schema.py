@@ -10,7 +10,7 @@ from gbdtlr.columns.codec import Codec, Mark
 class Schema(msgspec.Struct, frozen=True):
     """The columns that a model reads."""
 
-    columns: tuple[Codec, ...]  # its inputs
+    columns: tuple[Codec, ...]  # its inputs; links come after the other numbers
     header: tuple[str, ...]  # every column of the training log, in order, for headerless files
     label: str
     task: Literal["classification", "regression"] = "classification"
@@ -42,6 +42,11 @@ class Schema(msgspec.Struct, frozen=True):
         return [column for column in self.columns if column.category]
 
     @property
+    def bags(self) -> list[Codec]:
+        """In the order of `Rows.bags`."""
+        return [column for column in self.columns if column.bag]
+
+    @property
     def inputs(self) -> list[str]:
         """The log's columns that a row must have to be scored."""
         return list(dict.fromkeys(codec.column for codec in self.cells))
@@ -49,6 +54,7 @@ class Schema(msgspec.Struct, frozen=True):
     @property
     def cells(self) -> tuple[Codec, ...]:
         """A codec for each cell of a row to be scored: its time if ages need that, then the inputs."""
-        if self.time and any(codec.age for codec in self.columns):
-            return Codec(self.time, time_format=self.time_format), *self.columns
-        return self.columns
+        read = tuple(codec for codec in self.columns if not codec.link)
+        if self.time and any(codec.age for codec in read):
+            return Codec(self.time, time_format=self.time_format), *read
+        return read

@@ -5,14 +5,15 @@ anew. Between sweeps the priors are learned.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gbdtlr.factors.priors import CENTRE, PARTNERS, PRECISION, Column, Fitting, Side, align
+from gbdtlr.factors.ratings import Ratings
 from gbdtlr.factors.vectors import moments, slopes
 from gbdtlr.features.index import KeyIndex
-from gbdtlr.runtime.arrays import Doubles, Keys, Positions, Singles
+from gbdtlr.runtime.arrays import Keys, Positions, Singles
 from gbdtlr.runtime.jit import scanner, uncounted_kernel
 from gbdtlr.runtime.lanes import LANES, lanes, load, save
 from gbdtlr.runtime.memory import prefetch
@@ -30,17 +31,6 @@ MOST_VALUES = 250_000  # of a column, in one fit, since each takes about 1 kB
 _AHEAD = 8  # rows between asking for a key's state and using it
 
 
-class Ratings(NamedTuple):
-    """Rows, as a pair of columns sees them."""
-
-    keys: Keys  # [rows, 2]
-    label: Doubles
-    weight: Doubles
-
-    def take(self, chosen: Any) -> "Ratings":
-        return Ratings._make(part[chosen] for part in self)
-
-
 def fit_pair(ratings: Ratings, fitting: Fitting, threads: int = 1) -> list[Side]:
     """The result does not depend on the number of threads."""
     keys, codes = zip(*map(_numbered, ratings.keys.T), strict=True)
@@ -48,7 +38,7 @@ def fit_pair(ratings: Ratings, fitting: Fitting, threads: int = 1) -> list[Side]
     order = np.argsort(strata.astype(np.uint8), kind="stable")
     bounds = np.append(0, np.cumsum(np.bincount(strata, minlength=_STRATA**2)))
     positions = np.column_stack([codes[0][order], codes[1][order] + np.uint32(split)])
-    label, weight = (part[order].astype(np.float32) for part in ratings[1:])
+    label, weight = (part[order].astype(np.float32) for part in ratings[1:3])
     state = _aligned(split + len(keys[1]), 5 * fitting.width)
     sides = [
         Column(part.reshape(len(part), 5, -1), side, codes[side], ratings.weight, fitting)

@@ -3,6 +3,7 @@
 A pair's margin is the dot product of its two values' vectors. The first column's start (bias, 1, ...) and
 the second's (1, bias, ...), so the product holds both biases. As in the linear layer each number is a
 Gaussian belief: a row of `vectors` has `width` means, then as many variances. A constant's variance is 0.
+A list is paired item by item, and its margin is the sum over them, divided by the root of their number.
 """
 
 from typing import Any
@@ -16,6 +17,7 @@ from gbdtlr.runtime.jit import scanner, uncounted_kernel
 from gbdtlr.runtime.lanes import LANES, lanes, load, save, total
 
 CONSTANTS = 2  # of a vector's numbers are not factors
+MOST_ITEMS = 64  # of a list are paired, from its end, where the newest usually are
 
 
 @scanner
@@ -35,16 +37,21 @@ def slopes(mean: float, variance: float, label: float, weight: float, clicks: bo
     return logistic_step(mean, variance, label, weight) if clicks else (weight * (label - mean), weight)
 
 
+@scanner
+def pair_margin(vectors: Singles, left: Any, right: Any, listed: bool, base: float, clicks: bool) -> float:
+    """Less the average's. A list's items are summed, so each gives only what it adds to the two biases."""
+    mean, variance = moments(vectors, vectors.shape[1] // (2 * LANES), left, right)
+    if listed:
+        return mean - vectors[left, 0] - vectors[right, 1]
+    return moderated(base + mean, variance)[0] - base if clicks else mean
+
+
 @uncounted_kernel
 def fill_pair_margins(
-    vectors: Singles, positions: Positions, base: float, clicks: bool, out: Singles
+    vectors: Singles, positions: Positions, listed: bool, base: float, clicks: bool, out: Doubles
 ) -> None:
-    """Fill `out[rows, pairs]`, less the average's margin, from `positions[rows, 2 * pairs]`."""
-    parts = vectors.shape[1] // (2 * LANES)
     for row in range(len(positions)):
-        for pair in range(out.shape[1]):
-            mean, variance = moments(vectors, parts, positions[row, 2 * pair], positions[row, 2 * pair + 1])
-            out[row, pair] = moderated(base + mean, variance)[0] - base if clicks else mean
+        out[row] = pair_margin(vectors, positions[row, 0], positions[row, 1], listed, base, clicks)
 
 
 @uncounted_kernel
@@ -54,18 +61,14 @@ def learn_rows(
     """One online pass, in place."""
     parts = vectors.shape[1] // (2 * LANES)
     for row in range(len(positions)):
-        for pair in range(positions.shape[1] // 2):
-            left, right = positions[row, 2 * pair], positions[row, 2 * pair + 1]
-            mean, variance = moments(vectors, parts, left, right)
-            slope, curvature = slopes(base + mean, variance, label[row], weight[row], clicks)
-            step, gain = (
-                lanes(slope / (1 + curvature * variance)),
-                lanes(curvature / (1 + curvature * variance)),
-            )
-            for part in range(parts):
-                a, b = load(vectors, left, part), load(vectors, right, part)
-                _move(vectors, left, part, parts, step * b, gain * b * b)
-                _move(vectors, right, part, parts, step * a, gain * a * a)
+        left, right = positions[row, 0], positions[row, 1]
+        mean, variance = moments(vectors, parts, left, right)
+        slope, curvature = slopes(base + mean, variance, label[row], weight[row], clicks)
+        step, gain = lanes(slope / (1 + curvature * variance)), lanes(curvature / (1 + curvature * variance))
+        for part in range(parts):
+            a, b = load(vectors, left, part), load(vectors, right, part)
+            _move(vectors, left, part, parts, step * b, gain * b * b)
+            _move(vectors, right, part, parts, step * a, gain * a * a)
 
 
 @scanner

@@ -15,11 +15,13 @@ from gbdtlr.columns.rows import Rows
 from gbdtlr.features.index import KeyIndex
 from gbdtlr.linear.design import Sparse
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Positions, Records, Singles
+from gbdtlr.runtime.bags import Bags
 from gbdtlr.runtime.hashing import GOLDEN, mix
 from gbdtlr.runtime.jit import inline, kernel, read_only, uncounted_kernel
 
 MAX_ORDER = 4
 MAX_BINS = 32
+STAND_IN = np.uint64((1 << 63) + 2)  # a field may keep an entry under this value, to be read for unseen ones
 INTERCEPT = 0  # the field that has no source
 # A value's bin is the number of edges below it; NaN has the bin MAX_BINS. Unused edges are infinite.
 BINNING = np.dtype([("number", "<u4"), ("edges", "<f4", MAX_BINS)])
@@ -29,6 +31,9 @@ FIELD = np.dtype([("order", "<u4"), ("sources", "<u4", MAX_ORDER), ("prior", "<f
 # FACTORS is a pair's log odds less the average's, and MARGIN is the blend of those and the linear layer's.
 NUMBER, MARGIN, RATE, SHARE, CODE, FACTORS = range(6)
 FEATURE = np.dtype([("kind", "<u4"), ("source", "<u4")])
+# A bag's values are multiplied by `scale`, and divided by the sum of their squares to the `power`: at 0 its
+# items' weights add up, and at 1 they are averaged. A vector then loses its centre, which starts at `centre`.
+SCALING = np.dtype([("power", "<f4"), ("scale", "<f4"), ("centre", "<i4")])
 _CACHED_KEYS = 1 << 15  # are numbered while they are still in cache
 
 Sources = tuple[int, ...]
@@ -51,10 +56,12 @@ class Plan:
     drift: float  # how much of a weight's certainty one more row takes away
     paired: Ints = dataclasses.field(
         default_factory=lambda: np.zeros(0, np.int64)
-    )  # categories with factors, two to a pair
+    )  # the columns with factors, two to a pair: a category, or past those a list
     blend: Doubles = dataclasses.field(
         default_factory=lambda: np.ones(1)
     )  # the linear layer's weight, then each pair's
+    scalings: Records = dataclasses.field(default_factory=lambda: np.zeros(0, SCALING))  # [bags]
+    centres: Singles = dataclasses.field(default_factory=lambda: np.zeros(0, np.float32))
 
     @property
     def priors(self) -> Doubles:
@@ -80,6 +87,16 @@ class Plan:
         fill_sources(read_only(self.binnings), rows.keys, rows.numbers, values)
         return values
 
+    @property
+    def bag_fields(self) -> range:
+        return range(len(self.fields) - len(self.scalings), len(self.fields))
+
+    def item_values(self, bags: Bags) -> Singles:
+        fill_values(
+            read_only(self.scalings), read_only(self.centres), bags, values := np.empty_like(bags.values)
+        )
+        return values
+
     def encode(self, rows: Rows) -> Encoded:
         """Number the distinct keys of some rows."""
         width, bags = len(self.fields) - rows.bags.per_row, rows.bags
@@ -91,10 +108,12 @@ class Plan:
             positions, new = index.admit(keys.ravel())
             indices[start : start + step] = positions.reshape(keys.shape)
             fields.append(new % width)
-        owners = width + bags.owners()[1]
-        items, new = index.admit(item_keys(owners, bags.items))
-        x = Sparse(indices, bags._replace(items=items))
-        return Encoded(x, index.keys.copy(), np.concatenate([*fields, owners[new]]).astype(np.uint32))
+        items, owners = np.empty(len(bags.items), np.uint32), width + bags.owners()[1]
+        for part in (slice(start, start + _CACHED_KEYS) for start in range(0, len(items), _CACHED_KEYS)):
+            items[part], new = index.admit(item_keys(owners[part], bags.items[part]))
+            fields.append(owners[part][new])
+        x = Sparse(indices, Bags(bags.bounds, items, self.item_values(bags) if bags.per_row else bags.values))
+        return Encoded(x, index.keys.copy(), np.concatenate(fields).astype(np.uint32))
 
 
 def quantile_binning(number: int, ordered: Singles, bins: int) -> tuple[int, Singles]:
@@ -138,6 +157,25 @@ def fill_keys(fields: Any, sources: Keys, out: Keys) -> None:
             for at in range(fields[field].order):
                 key = mix(key ^ sources[row, fields[field].sources[at]])
             out[row, field] = key | np.uint64(1)
+
+
+@uncounted_kernel
+def fill_values(scalings: Any, centres: Singles, bags: Bags, out: Singles) -> None:
+    """Fill `out[items]` with what each item's weight is multiplied by."""
+    for row in range(len(bags.bounds)):
+        for bag in range(len(scalings)):
+            scaling, start, stop, squares = (
+                scalings[bag],
+                bags.bounds[row, bag],
+                bags.bounds[row, bag + 1],
+                0.0,
+            )
+            for at in range(start, stop):
+                squares += np.float64(bags.values[at]) ** 2
+            factor = squares ** -np.float64(scaling.power) if squares else 0.0
+            for at in range(start, stop):
+                centre = centres[scaling.centre + at - start] if scaling.centre >= 0 and squares else 0
+                out[at] = scaling.scale * (factor * bags.values[at] - centre)
 
 
 @inline

@@ -36,13 +36,17 @@ def fill_features(
 ) -> None:
     """Fill `out[rows, features]`, and `linear` with each margin less the average's.
 
-    `x` points at entries, and `factors[rows, pairs]` are the pairs' margins.
+    `x` points at entries, and `factors[rows, pairs]` are the pairs' margins. One that is NaN becomes the
+    linear layer's.
     """
     fill_margins(beliefs, x, baseline.base, baseline.clicks, linear)
     indices, bags = x
     for row in range(len(numbers)):
-        linear[row] = blend[0] * (linear[row] - baseline.base)
+        own = linear[row] - baseline.base
+        linear[row] = blend[0] * own
         for pair in range(factors.shape[1]):
+            if np.isnan(factors[row, pair]):
+                factors[row, pair] = own
             linear[row] += blend[1 + pair] * factors[row, pair]
         unit = 1 / max(counts[indices[row, INTERCEPT], ROWS], np.float32(1))
         for at in range(len(features)):

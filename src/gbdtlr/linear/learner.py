@@ -42,7 +42,7 @@ class Learner(NamedTuple):
     def learn(self, beliefs: Any, priors: Any, examples: Examples) -> Any:
         """The world drifts for as long as these rows take, and then they are learned in turn."""
         after = beliefs.astype(np.float64)
-        after[:, VARIANCE] -= np.expm1(-self.drift * len(examples.label)) * (priors - after[:, VARIANCE])
+        after[:, VARIANCE] = drifted(after[:, VARIANCE], priors, self.drift * len(examples.label))
         _learn(after, *examples, self.logistic)
         return after.astype(beliefs.dtype, copy=False)
 
@@ -50,6 +50,10 @@ class Learner(NamedTuple):
     def merge(passes: Sequence[Any]) -> Any:
         """One set of beliefs from several passes over the same rows."""
         return np.mean(passes, axis=0)
+
+
+def drifted(variances: Any, priors: Any, drift: float) -> Any:
+    return variances - np.expm1(-drift) * (priors - variances)
 
 
 @uncounted_kernel

@@ -33,6 +33,11 @@ def text_view(array: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
     return starts, np.frombuffer(data or b"", np.uint8)[: starts[-1]]
 
 
+def blanked(array: pa.Array) -> pa.Array:
+    """A string array with empty text for null."""
+    return array.fill_null(from_texts([""])[0]) if array.null_count else array
+
+
 def composed(array: pa.Array) -> pa.Array:
     """A string array in Unicode's NFC, where an accented letter has one spelling."""
     offsets, data = text_view(array)

@@ -21,6 +21,7 @@ class Origin(NamedTuple):
     packed: tuple[str, ...] = ()  # those that are dictionaries only to save room, and not as categories
     decimal: str | None = None  # the decimal mark, if the format fixes it
     semicolons: bool = False  # the separator of locales that write decimal commas
+    sparse: bool = False  # a cell may hold several features, as in `a|b:0.5`
     first_rows: Mapping[str, Sequence[str]] = {}  # a text file's first cells, by folded column name
 
 
@@ -62,10 +63,12 @@ class Batch:
     def refuse(self, name: str, bad: Flags, remedy: str) -> None:
         """Raise for the first bad row of a column, if there is one."""
         if bad.any():
-            row = int(bad.argmax())
-            value = self.table[name][row].as_py()
-            found = "is empty" if value is None or not str(value).strip() else f"holds {quoted(value)}"
-            raise GbdtlrError(f"{self.where(row)}: column {quoted(name)} {found}. {remedy}")
+            raise self.fault(name, int(bad.argmax()), remedy)
+
+    def fault(self, name: str, row: int, remedy: str) -> GbdtlrError:
+        value = self.table[name][row].as_py()
+        found = "is empty" if value is None or not str(value).strip() else f"holds {quoted(value)}"
+        return GbdtlrError(f"{self.where(row)}: column {quoted(name)} {found}. {remedy}")
 
 
 @dataclass(frozen=True)

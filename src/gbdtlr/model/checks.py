@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from gbdtlr.columns.items import MAX_DIMENSIONS
+from gbdtlr.columns.links import link_records
 from gbdtlr.evaluation.metrics import MODELS
 from gbdtlr.features.plan import FACTORS, MAX_ORDER, NUMBER
 from gbdtlr.features.store import Store
@@ -17,7 +19,7 @@ _LARGEST_FACTOR = 1e6  # and products of these, as 32-bit floats
 
 def check(model: Fitted) -> None:
     """Raise unless every shape and index is in range, and every weight is finite."""
-    for check_part in (_check_plan, _check_store, _check_factors, _check_head, _check_summary):
+    for check_part in (_check_plan, _check_bags, _check_store, _check_factors, _check_head, _check_summary):
         check_part(model)
 
 
@@ -35,11 +37,39 @@ def _check_plan(model: Fitted) -> None:
     _require(len(fields) and (fields["order"] <= MAX_ORDER).all() and plan.drift >= 0, "fields")
     _require(((fields["prior"] > 0) & np.isfinite(fields["prior"])).all(), "fields")
     used = np.arange(MAX_ORDER) < fields["order"][:, None]
-    _require((fields["sources"][used] < categories + len(plan.binnings)).all(), "fields")
+    _require((fields["sources"][used] < categories + len(plan.binnings) + len(schema.bags)).all(), "fields")
     _require(np.isin(np.arange(categories), fields["sources"][fields["order"] == 1, 0]).all(), "fields")
     kind, source = plan.features["kind"], plan.features["source"]
     limits = np.select([kind == NUMBER, kind == FACTORS], [numbers, len(plan.paired) // 2], len(fields))
     _require(((kind <= FACTORS) & (source < limits)).all(), "features")
+
+
+def _check_bags(model: Fitted) -> None:
+    schema, plan, singles = model.schema, model.plan, len(model.schema.categories) + len(model.plan.binnings)
+    _require(len(plan.scalings) == len(schema.bags) < len(plan.fields), "bags")
+    for field in range(len(plan.fields)):
+        own = (singles + field - plan.bag_fields.start,) * (field in plan.bag_fields)
+        _require(
+            plan.sources(field) == own if own else max(plan.sources(field), default=-1) < singles, "fields"
+        )
+    for codec, (power, scale, centre) in zip(schema.bags, plan.scalings.tolist(), strict=True):
+        vector = 0 < codec.size <= MAX_DIMENSIONS and 0 <= centre <= len(plan.centres) - codec.size
+        _require(vector and not codec.category if codec.bag == "vector" else centre < 0 == codec.size, "bags")
+        _require(not codec.number and 0 <= power <= 1 and 0 < scale < np.inf, "bags")
+        _require(codec.separator is None or (len(codec.separator) == 1 and codec.separator.isascii()), "bags")
+    _require((np.abs(plan.centres) <= 1).all(), "bags")
+    links = [bool(codec.link) for codec in schema.numbers]
+    _require(
+        links == sorted(links) and len({codec.name for codec in schema.columns}) == len(schema.columns),
+        "columns",
+    )
+    for codec in schema.columns:
+        compares = codec.link in ("holds", "shares", "overlap", "cosine")
+        _require(
+            compares == bool(codec.other) and (not codec.link or (codec.number and not codec.category)),
+            "links",
+        )
+    link_records(schema)  # which fails on a name that is not there
 
 
 def _check_store(model: Fitted) -> None:
@@ -54,7 +84,10 @@ def _check_factors(model: Fitted) -> None:
     _require(
         len(paired) == 2 * len(blend) - 2 <= _MAX_WIDTH and (np.abs(blend) < _LARGEST_FACTOR).all(), "pairs"
     )
-    _require(((paired >= 0) & (paired < len(model.schema.categories))).all(), "pairs")
+    _require(
+        ((paired >= 0) & (paired < len(model.schema.categories) + len(model.schema.bags))).all(), "pairs"
+    )
+    _require((paired[::2] < len(model.schema.categories)).all(), "pairs")
     _require(vectors.shape[1] in (2 * LANES, 4 * LANES), "factors")
     _require(max(vectors.max(initial=0), -vectors.min(initial=0)) < _LARGEST_FACTOR, "factors")
     _require(vectors[:, vectors.shape[1] // 2 :].min(initial=0) >= 0, "factors")

@@ -40,7 +40,9 @@ class Fitted:
 
     @cached_property
     def scorer(self) -> Scorer:
-        return Scorer.of(self.plan, self.objective, self.store, self.factors, self.head)
+        return Scorer.of(
+            self.plan, self.objective, self.store, self.factors, self.head, len(self.schema.categories)
+        )
 
     @cached_property
     def dicts(self) -> DictScorer:
@@ -50,7 +52,11 @@ class Fitted:
     def sources(self) -> list[Codec]:
         """The column behind each of the plan's sources."""
         numbers = self.schema.numbers
-        return self.schema.categories + [numbers[number] for number in self.plan.binnings["number"]]
+        return (
+            self.schema.categories
+            + [numbers[number] for number in self.plan.binnings["number"]]
+            + self.schema.bags
+        )
 
     @property
     def roles(self) -> dict[str, str]:
@@ -60,7 +66,9 @@ class Fitted:
         special |= {schema.weight: "count" if schema.counted else "weight", schema.group: "group"}
         roles = {name: role for name, role in special.items() if name}
         roles |= {
-            codec.name: "group and " * (codec.name == schema.group) + codec.role for codec in schema.columns
+            codec.name: "group and " * (codec.name == schema.group) + codec.role
+            for codec in schema.columns
+            if codec.other or not codec.link
         }
         return roles | {name: f"dropped: {why}" for name, why in self.summary.dropped.items()}
 
@@ -73,7 +81,8 @@ class Fitted:
     @property
     def pairs(self) -> list[list[str]]:
         """The columns that have factors."""
-        return [[self.sources[at].name for at in pair] for pair in self.plan.paired.reshape(-1, 2)]
+        columns = self.schema.categories + self.schema.bags
+        return [[columns[at].name for at in pair] for pair in self.plan.paired.reshape(-1, 2)]
 
     @property
     def rank(self) -> int:
@@ -99,4 +108,4 @@ class Fitted:
         """The entries, features and leaves behind the rows' predictions."""
         room, nothing = Workspace.room(self.scorer, rows, rows.size), np.zeros(0, np.int64)
         score(self.scorer, rows.keys, rows.numbers, rows.bags, room, np.empty((rows.size, 1)), nothing)
-        return Sparse(room.indices, rows.bags._replace(items=room.items)), room.trace
+        return Sparse(room.indices, rows.bags._replace(items=room.items, values=room.values)), room.trace

@@ -56,6 +56,8 @@ def read(header: Any, data: Any) -> tuple[Any, dict[str, Any]]:
         "factors.slots": indexed(none.view(np.uint64)),
         "factors.entries.counts": np.zeros((0, 4), "<f4"),
     }
+    arrays["plan.scalings"] = np.zeros(0, [("power", "<f4"), ("scale", "<f4"), ("centre", "<i4")])  # nor bags
+    arrays["plan.centres"] = np.zeros(0, "<f4")
     arrays["factors.entries.vectors"] = np.zeros((0, 32), "<f4")
 
     schema = header["schema"]

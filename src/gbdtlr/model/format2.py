@@ -8,7 +8,7 @@ import numpy as np
 
 from gbdtlr.columns.schema import Schema
 from gbdtlr.features.index import SLOT
-from gbdtlr.features.plan import BINNING, FEATURE, FIELD, Plan
+from gbdtlr.features.plan import BINNING, FEATURE, FIELD, SCALING, Plan
 from gbdtlr.features.store import Store
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.parts import Head, Objective, Summary
@@ -18,7 +18,15 @@ from gbdtlr.trees.forest import DTYPES, Forest
 ALIGN = 64  # bytes: a cache line, so that arrays can be mapped and used in place
 # The vectors of each part, with the types that kernels take. A store's entries may have any names.
 _VECTORS: dict[str, dict[str, Any]] = {
-    "plan": {"binnings": BINNING, "fields": FIELD, "features": FEATURE, "paired": "<i8", "blend": "<f8"},
+    "plan": {
+        "binnings": BINNING,
+        "fields": FIELD,
+        "features": FEATURE,
+        "paired": "<i8",
+        "blend": "<f8",
+        "scalings": SCALING,
+        "centres": "<f4",
+    },
     "store": {"slots": SLOT, "admitted": "<i8"},
     "factors": {"slots": SLOT, "admitted": "<i8"},
     "forest": DTYPES,

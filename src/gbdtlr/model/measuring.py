@@ -42,6 +42,7 @@ class Gaps:
         counts[number, 0] = _count(np.isnan(scored.rows.numbers))
         counts[number, 1] = _count(np.isinf(scored.rows.numbers))
         counts[category, 2] = scored.unseen
+        counts[[bool(column.link) for column in schema.columns]] = 0
         return cls(scored.rows.size, counts)
 
     def __add__(self, other: "Gaps") -> "Gaps":

@@ -102,6 +102,11 @@ class Curve(msgspec.Struct, frozen=True):
     held_out: list[float]
 
 
+def items_of(column: str) -> str:
+    """Where `Summary.names` has the text of a bag's items."""
+    return f"{column}\0items"
+
+
 class Summary(msgspec.Struct, frozen=True):
     """What training found. Scoring needs none of it."""
 

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbdtlr.columns.rows import Rows
-from gbdtlr.factors.vectors import fill_pair_margins
+from gbdtlr.factors.vectors import MOST_ITEMS, pair_margin
 from gbdtlr.features.index import find, home
-from gbdtlr.features.plan import Plan, fill_keys, fill_sources, item_key
-from gbdtlr.features.store import ROWS, Store
+from gbdtlr.features.plan import STAND_IN, Plan, fill_keys, fill_sources, fill_values, item_key, item_keys
+from gbdtlr.features.store import CODE_COLUMN, ROWS, Store
 from gbdtlr.features.tree_features import Baseline, fill_features
 from gbdtlr.linear.design import Sparse
 from gbdtlr.model.parts import Head, Objective
-from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Positions, Records, Singles
+from gbdtlr.runtime.arrays import Doubles, Flags, Ints, Keys, Positions, Records, Singles
 from gbdtlr.runtime.bags import Bags
 from gbdtlr.runtime.jit import inline, read_only, uncounted_kernel
 from gbdtlr.runtime.losses import LARGEST_LOGIT
@@ -63,20 +63,39 @@ class Scorer(NamedTuple):
 
     binnings: Records
     fields: Records
+    scalings: Records
+    centres: Singles
     slots: Records
+    unseen: Positions  # [fields]: the entry that an unseen key gets
     counts: Singles
     beliefs: Singles
     paired: Ints
     factor_slots: Records
+    stood_in: Flags  # [paired columns]: whether an unseen value is taken for a new one, of which factors say nothing
     vectors: Singles
     trees: Trees
     weights: Weights
 
     @classmethod
-    def of(cls, plan: Plan, objective: Objective, store: Store, factors: Store, head: Head) -> "Scorer":
-        arrays = plan.binnings, plan.fields, store.slots, store.entries["counts"], store.entries["beliefs"]
+    def of(
+        cls, plan: Plan, objective: Objective, store: Store, factors: Store, head: Head, categories: int
+    ) -> "Scorer":
+        fields = np.arange(len(plan.fields))
+        unseen = store.locate(item_keys(fields, np.full(len(fields), STAND_IN)), fields.astype(np.uint32))
+        arrays = (
+            plan.binnings,
+            plan.fields,
+            plan.scalings,
+            plan.centres,
+            store.slots,
+            unseen,
+            store.entries["counts"],
+            store.entries["beliefs"],
+        )
         trees = Trees.of(plan, objective, head, range(head.forests))
-        latent = plan.paired, factors.slots, factors.entries["vectors"]
+        own = np.array(plan.own_fields(categories), np.int64)
+        stood_in = np.isin(plan.paired, np.flatnonzero(unseen[own] != own))
+        latent = plan.paired, factors.slots, stood_in, factors.entries["vectors"]
         return cls._make([*map(read_only, arrays + latent), trees, Weights.of(objective, head, head.forests)])
 
 
@@ -104,7 +123,7 @@ class Workspace(NamedTuple):
     keys: Keys  # [rows, fields]
     indices: Positions  # [rows, fields]
     items: Positions  # for all the items of the rows' bags
-    paired: Positions  # [rows, paired columns], in the factors' store
+    values: Singles  # and those items' scaled values
     factors: Singles  # [rows, pairs]: their margins
     trace: Trace
 
@@ -113,44 +132,65 @@ class Workspace(NamedTuple):
         sources = np.empty((rows, like.keys.shape[1] + len(scorer.binnings)), np.uint64)
         keys = np.empty((rows, len(scorer.fields) - like.bags.per_row), np.uint64)
         indices, items = np.empty(keys.shape, np.uint32), np.empty(len(like.bags.items), np.uint32)
-        paired, factors = (
-            np.empty((rows, len(scorer.paired)), np.uint32),
-            np.empty((rows, len(scorer.paired) // 2), "f4"),
+        factors = np.empty((rows, len(scorer.paired) // 2), np.float32)
+        return cls(
+            sources,
+            keys,
+            indices,
+            items,
+            np.empty(len(items), np.float32),
+            factors,
+            Trace.room(scorer.trees, rows),
         )
-        return cls(sources, keys, indices, items, paired, factors, Trace.room(scorer.trees, rows))
 
 
 @uncounted_kernel
 def locate(scorer: Scorer, keys: Keys, numbers: Singles, bags: Bags, room: Workspace) -> None:
-    """Fill in the workspace's `indices` and `items`: where the rows' entries lie in the store."""
+    """Fill in the workspace's `indices`, `items` and `values`: where the rows' entries lie in the store."""
     slots, wanted, width = scorer.slots, room.keys, room.keys.shape[1]
     fill_sources(scorer.binnings, keys, numbers, room.sources)
+    fill_values(scorer.scalings, scorer.centres, bags, room.values)
     fill_keys(scorer.fields, room.sources[: len(keys)], wanted)
     for row in range(len(keys)):
         for field in range(width):
             prefetch(slots, home(wanted[row, field], len(slots)))
     for row in range(len(keys)):
         for field in range(width):
-            room.indices[row, field] = position = slots[
-                find(slots, wanted[row, field])
-            ].position or np.uint32(field)
+            room.indices[row, field] = position = (
+                slots[find(slots, wanted[row, field])].position or scorer.unseen[field]
+            )
             prefetch(scorer.beliefs, np.uint64(2 * position))
             prefetch(scorer.counts, np.uint64(4 * position))
         for field in range(width, len(scorer.fields)):
-            for at in range(bags.bounds[row, field - width], bags.bounds[row, field - width + 1]):
+            own = range(bags.bounds[row, field - width], bags.bounds[row, field - width + 1])
+            for at in own:
+                prefetch(slots, home(item_key(field, bags.items[at]), len(slots)))
+            for at in own:
                 room.items[at] = slots[find(slots, item_key(field, bags.items[at]))].position or np.uint32(
                     field
                 )
 
 
 @uncounted_kernel
-def _pair_margins(scorer: Scorer, keys: Keys, room: Workspace) -> None:
+def _pair_margins(scorer: Scorer, keys: Keys, bags: Bags, room: Workspace) -> None:
     slots, baseline = scorer.factor_slots, scorer.trees.baseline
     for row in range(len(keys)):
-        for field in range(len(scorer.paired)):
-            slot = find(slots, item_key(field, keys[row, scorer.paired[field]]))
-            room.paired[row, field] = slots[slot].position or np.uint32(field)
-    fill_pair_margins(scorer.vectors, room.paired[: len(keys)], baseline.base, baseline.clicks, room.factors)
+        for first in range(0, len(scorer.paired), 2):
+            left = slots[find(slots, item_key(first, keys[row, scorer.paired[first]]))].position or np.uint32(
+                first
+            )
+            bag = scorer.paired[first + 1] - keys.shape[1]
+            start, stop = (bags.bounds[row, bag], bags.bounds[row, bag + 1]) if bag >= 0 else (0, 1)
+            start, total = max(start, stop - MOST_ITEMS), 0.0
+            for at in range(start, stop):
+                value = bags.items[at] if bag >= 0 else keys[row, scorer.paired[first + 1]]
+                right = slots[find(slots, item_key(first + 1, value))].position or np.uint32(first + 1)
+                total += pair_margin(scorer.vectors, left, right, bag >= 0, baseline.base, baseline.clicks)
+                if (left == first and scorer.stood_in[first]) or (
+                    right == first + 1 and scorer.stood_in[first + 1]
+                ):
+                    total = np.nan if bag < 0 else 0
+            room.factors[row, first // 2] = total / np.sqrt(max(stop - start, 1))
 
 
 @uncounted_kernel
@@ -201,7 +241,10 @@ def count_unseen(fields: Any, counts: Singles, indices: Positions, unseen: Ints)
     for field in range(indices.shape[1]):
         if fields[field].order == 1 and fields[field].sources[0] < len(unseen):
             for row in range(len(indices)):
-                unseen[fields[field].sources[0]] += counts[indices[row, field], ROWS] == 0
+                entry = indices[row, field]
+                unseen[fields[field].sources[0]] += (
+                    counts[entry, ROWS] == 0 or counts[entry, CODE_COLUMN] == 0
+                )
 
 
 @uncounted_kernel
@@ -210,9 +253,10 @@ def score(
 ) -> None:
     for first in range(0, len(keys), len(room.keys)):
         rows = slice(first, first + len(room.keys))
-        locate(scorer, keys[rows], numbers[rows], Bags(bags.bounds[rows], bags.items, bags.values), room)
-        x = Sparse(room.indices[: len(out[rows])], Bags(bags.bounds[rows], room.items, bags.values))
-        _pair_margins(scorer, keys[rows], room)
+        own = Bags(bags.bounds[rows], bags.items, bags.values)
+        locate(scorer, keys[rows], numbers[rows], own, room)
+        x = Sparse(room.indices[: len(out[rows])], Bags(bags.bounds[rows], room.items, room.values))
+        _pair_margins(scorer, keys[rows], own, room)
         descend(scorer.trees, scorer.counts, scorer.beliefs, x, numbers[rows], room.factors, room.trace)
         predict(scorer.weights, room.trace.margins, room.trace.leaves, out[rows])
         count_unseen(scorer.fields, scorer.counts, x.indices, unseen)

@@ -11,7 +11,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gbdtlr.columns.rows import Rows
-from gbdtlr.factors.table import factor_keys, locate
+from gbdtlr.factors.ratings import rate
+from gbdtlr.factors.table import locate
 from gbdtlr.features.plan import CODE, FACTORS, INTERCEPT, MARGIN, NUMBER, RATE, SHARE
 from gbdtlr.linear.learner import MEAN, VARIANCE
 from gbdtlr.linear.moderation import moderated
@@ -46,10 +47,26 @@ class Attribution:
             [self._of(rows.take(at)) for at in np.array_split(np.arange(rows.size), chunks)]
         )
 
+    def of_items(self, rows: Rows) -> Doubles:
+        """About what each item of the rows' bags adds through its own weight."""
+        model, bags = self._model, self._model.trace(rows)[0].bags
+        return self.per_weight * model.store.entries["beliefs"][bags.items, MEAN] * bags.values
+
+    @property
+    def per_weight(self) -> float:
+        """About what a weight of one in the linear layer adds."""
+        model = self._model
+        return float(model.objective.link[1] * (model.head.slope + self._trend) * model.plan.blend[0])
+
     def _of(self, rows: Rows) -> Doubles:
         model, (x, trace) = self._model, self._model.trace(rows)
-        beliefs, baseline = model.store.entries["beliefs"][x.indices], model.objective.baseline()
-        means, variances = beliefs[:, :, MEAN], beliefs[:, :, VARIANCE]
+        beliefs, baseline = model.store.entries["beliefs"], model.objective.baseline()
+        means, variances = (
+            np.hstack(
+                [beliefs[x.indices, part], x.bags.sums(beliefs[x.bags.items, part] * x.bags.values**power)]
+            )
+            for part, power in ((MEAN, 1), (VARIANCE, 2))
+        )
         uncertainty, linear = _normalised(variances @ self.fields), means @ self.fields
         if baseline.clicks:
             logits, variance = baseline.base + means.sum(axis=1), variances.sum(axis=1, dtype=np.float64)
@@ -75,11 +92,10 @@ class Attribution:
         """[rows, columns]. A pair's margin is shared equally, but for each value's own bias."""
         model, parts = self._model, np.zeros((rows.size, len(self.columns)))
         margins = features[:, model.plan.features["kind"] == FACTORS]
-        positions = locate(model.factors, factor_keys(rows.keys[:, model.plan.paired]))
-        for pair, names in enumerate(model.pairs):
-            first, second = (
-                model.factors.entries["vectors"][positions[:, 2 * pair + side], side] for side in (0, 1)
-            )
+        for pair, ratings in enumerate(rate(rows, model.plan.paired, rows.label, rows.weight)):
+            names, positions = model.pairs[pair], locate(model.factors, ratings)
+            biases = model.factors.entries["vectors"][positions, [0, 1]]
+            first, second = biases.T if ratings.sizes is None else (0, 0)
             for name, lead in zip(names, (first - second, second - first), strict=True):
                 parts[:, self.columns.index(name)] += (
                     model.plan.blend[1 + pair] * (margins[:, pair] + lead) / 2
@@ -95,19 +111,22 @@ def _shares(model: Fitted) -> tuple[Doubles, Doubles]:
     """[fields, columns] and [features, columns]: each column's share in each field and tree feature."""
     schema, plan = model.schema, model.plan
     inputs = {name: at for at, name in enumerate(schema.inputs)}
-    place = {codec.name: inputs[codec.column] for codec in schema.columns}
+    place = {codec.name: np.zeros(len(inputs)) for codec in schema.columns}
+    for codec in schema.columns:
+        read = [inputs[name] for name in (codec.column, codec.other) if name]
+        place[codec.name][read] = 1 / len(read)
     fields, features = (np.zeros((len(part), len(inputs))) for part in (plan.fields, plan.features))
     for field in range(len(fields)):
         names = model.field_columns(field)
         for name in names:
-            fields[field, place[name]] += 1 / len(names)
+            fields[field] += place[name] / len(names)
     for at, (kind, source) in enumerate(plan.features.tolist()):
         if kind == NUMBER:
-            features[at, place[schema.numbers[source].name]] = 1
+            features[at] = place[schema.numbers[source].name]
         elif kind in (RATE, SHARE, CODE):
             features[at] = fields[source]
         elif kind == FACTORS:
-            features[at, [place[name] for name in model.pairs[source]]] = 0.5
+            features[at] = sum(place[name] for name in model.pairs[source]) / 2
     return fields, features
 
 

@@ -111,8 +111,10 @@ class RuleWriter:
         model, objective = self._model, self._model.objective
         if kind == NUMBER:
             column = model.schema.numbers[source]
-            return _Scale(column.name, whole=column.category)
+            return _Scale(column.name, whole=column.category or column.link in ("size", "shares"))
         name, (shift, spread) = model.field_name(source), objective.link
+        if kind in (RATE, SHARE) and source in model.plan.bag_fields:
+            name = f"the items of {name}"
         if kind == CODE:
             return _Scale(f"code of {name}", whole=True)
         if kind == SHARE or (kind == RATE and objective.clicks):
@@ -139,7 +141,7 @@ class RuleWriter:
             known = self._model.summary.names.get(self._model.field_name(field), {})
             texts = {key: _literal(text) for key, text in known.items()} | {int(MISSING_KEY): BLANK}
             keys = np.repeat(np.array(list(texts), np.uint64)[:, None], len(schema.categories), axis=1)
-            rows = Rows.of(keys, np.zeros((len(keys), len(schema.numbers)), np.float32))
+            rows = Rows.blank(schema, len(keys))._replace(keys=keys)
             codes = self._model.trace(rows)[1].features[:, feature].tolist()
             pairs = zip(codes, texts.values(), strict=True)
             self._names[feature] = {int(code): text for code, text in pairs if math.isfinite(code)}

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdtlr.runtime.arrays import Ints, Singles
-from gbdtlr.runtime.jit import scanner
+from gbdtlr.runtime.arrays import Doubles, Ints, Singles, sums
+from gbdtlr.runtime.jit import scanner, uncounted_kernel
 
 
 class Bags(NamedTuple):
@@ -21,29 +21,79 @@ class Bags(NamedTuple):
         return cls(np.empty((rows, 0), np.int64), np.empty(0, dtype), np.empty(0, np.float32))
 
     @classmethod
+    def empty(cls, rows: int, bags: int) -> "Bags":
+        return cls.none(rows)._replace(bounds=np.zeros((rows, bags + bool(bags)), np.int64))
+
+    @classmethod
     def join(cls, parts: Sequence["Bags"]) -> "Bags":
+        """The rows of each in turn."""
         starts = np.cumsum([0, *(len(part.items) for part in parts)])
         shifted = (part._replace(bounds=part.bounds + at) for part, at in zip(parts, starts, strict=False))
         return cls._make(map(np.concatenate, zip(*shifted, strict=True)))
+
+    @classmethod
+    def beside(cls, parts: Sequence["Bags"]) -> "Bags":
+        """Rows that have the one bag of each part."""
+        if len(parts) == 1:
+            return parts[0]
+        whole = cls.join(parts)
+        return whole._gathered(*np.ascontiguousarray(whole.bounds.reshape(len(parts), -1, 2).T))
 
     @property
     def per_row(self) -> int:
         return max(self.bounds.shape[1] - 1, 0)
 
+    @property
+    def sizes(self) -> Ints:
+        """[rows, bags]."""
+        return np.diff(self.bounds, axis=1)
+
     def take(self, chosen: Any) -> "Bags":
-        """A copy of some rows' bags."""
+        """Some rows' bags. Those of a slice are a view."""
         bounds = self.bounds[chosen]
-        if not bounds.shape[1]:
-            return Bags.none(len(bounds), self.items.dtype)
-        sizes = bounds[:, -1] - bounds[:, 0]
-        shifts = bounds[:, 0] - (np.cumsum(sizes) - sizes)
-        kept = np.repeat(shifts, sizes) + np.arange(sizes.sum())
-        return Bags(bounds - shifts[:, None], self.items[kept], self.values[kept])
+        if not bounds.size:
+            return Bags(bounds, self.items[:0], self.values[:0])
+        if isinstance(chosen, slice) and chosen.step in (None, 1):
+            kept = slice(bounds[0, 0], bounds[-1, -1])
+            return Bags(bounds - kept.start, self.items[kept], self.values[kept])
+        return self._gathered(bounds[:, :-1], bounds[:, 1:])
+
+    def only(self, bags: Sequence[int]) -> "Bags":
+        """Each row with just these of its bags."""
+        if not len(bags):
+            return Bags.none(len(self.bounds), self.items.dtype)
+        chosen = np.array(bags)
+        return (
+            self
+            if len(bags) == self.per_row
+            else self._gathered(self.bounds[:, chosen], self.bounds[:, chosen + 1])
+        )
+
+    def _gathered(self, starts: Ints, stops: Ints) -> "Bags":
+        ends = np.cumsum(stops - starts).reshape(starts.shape)
+        bounds = np.column_stack([ends[:, 0] - (stops - starts)[:, 0], ends])
+        parts = (np.empty(ends[-1:, -1].sum(), part.dtype) for part in self[1:])
+        _gather(self, starts.ravel(), stops.ravel(), out := Bags(bounds, *parts))
+        return out
+
+    def sums(self, values: Any) -> Doubles:
+        """[rows, bags], of something that each item has."""
+        sizes = self.sizes
+        return sums(np.repeat(np.arange(sizes.size), sizes.ravel()), values, sizes.size).reshape(sizes.shape)
 
     def owners(self) -> tuple[Ints, Ints]:
         """Each item's row and bag."""
-        sizes = np.diff(self.bounds, axis=1)
+        sizes = self.sizes
         return np.divmod(np.repeat(np.arange(sizes.size), sizes.ravel()), max(self.per_row, 1))
+
+
+@uncounted_kernel
+def _gather(bags: Bags, starts: Ints, stops: Ints, out: Bags) -> None:
+    size = 0
+    for bag in range(len(starts)):
+        for at in range(starts[bag], stops[bag]):
+            out.items[size], out.values[size] = bags.items[at], bags.values[at]
+            size += 1
 
 
 @scanner

@@ -25,7 +25,7 @@ class Arranged(Ingested):
 def arrange(run: Ingested) -> Arranged:
     run.progress("Checking the rows", 0, None)
     _require_both_classes(run)
-    size, seed = sample_rows(len(run.ordered.schema.columns)), run.options.seed
+    size, seed = sample_rows(run.ordered), run.options.seed
     roles = screen(run.roles, run.ordered, size)
     ordered, sketch, counted, notes = mend(run.ordered, roles.schema, seed)
     roles = roles._replace(schema=replace(roles.schema, counted=counted), notes=roles.notes + notes)

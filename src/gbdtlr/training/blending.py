@@ -17,13 +17,17 @@ class Blend(NamedTuple):
     losses: Doubles  # [rows], weighted
 
 
-def fit_blend(margins: Doubles, label: Doubles, weight: Doubles, objective: Objective) -> Blend:
-    """`margins[rows, margins]` are less the average's."""
+def fit_blend(
+    margins: Doubles, label: Doubles, weight: Doubles, objective: Objective, *, centred: bool = True
+) -> Blend:
+    """`margins[rows, margins]` are less the average's. Weights shrink to an even blend if `centred`, else to 0."""
     dense, width = np.column_stack([np.ones(len(label)), margins]), margins.shape[1] + 1
     design, groups = (
         Design(dense, Sparse.one_hot(np.zeros((len(label), 0), np.uint32)), width),
         np.arange(width).clip(0, 1),
     )
-    problem = Problem(design, label, weight, objective.base, objective.loss, groups / (width - 1), groups)
+    problem = Problem(
+        design, label, weight, objective.base, objective.loss, centred * groups / (width - 1), groups
+    )
     means = solve(problem, np.array(_VARIANCES), tolerance=1e-7).means
     return Blend(means[1:], weight * objective.loss.losses(label, objective.base + design.times(means)))

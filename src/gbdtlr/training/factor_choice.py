@@ -9,8 +9,9 @@ import numpy as np
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.factors import table
-from gbdtlr.factors.fit import Ratings, fit_pair
+from gbdtlr.factors.fit import fit_pair
 from gbdtlr.factors.priors import Fitting
+from gbdtlr.factors.ratings import FITTED_ITEMS, Ratings
 from gbdtlr.features.store import ROWS
 from gbdtlr.model.parts import Objective
 from gbdtlr.runtime.arrays import Doubles, Keys
@@ -25,6 +26,8 @@ _ROWS_FOR_THREE = 100_000  # a smaller log tries two columns, since three pairs 
 _SURVEYED_ROWS = 50_000
 _NOVEL = 0.2  # the share of a column's repeats that bring a new value of another, if it does not fix that one
 _TRIAL_ROWS, _TRIAL_SHARE, _DENSE_SHARE = 100_000, 1 / 20, 1 / 6  # at least; of a log; and of a dense one
+_LEAST_ITEMS, _MOST_LIST_PAIRS = 8, 4  # distinct items of a list; and the pairs with one that are tried
+_TRIAL_RATINGS = 200_000  # of such a pair
 _DENSE = 50  # rows a value
 _TRIAL_SWEEPS, _LEAST_SWEEPS = 20, 8  # shared among the pairs; sparse values need many to show their factors
 _CROWDED = 0.16  # values a row; past this, sweeps cost more than the log's time can bear
@@ -35,7 +38,7 @@ _LEAST_GAIN, _LEAST_LARGE_GAIN = 0.0015, 0.01
 
 
 class Choice(NamedTuple):
-    columns: list[int]  # among the categories, two to a pair
+    columns: list[int]  # as in `Plan.paired`
     width: int = LANES
 
 
@@ -54,10 +57,14 @@ def choose_factors(
     seed: int,
 ) -> Choice:
     """`sample`, and all that is learned from, lie before the place `stop`. `linear` gives prequential margins."""
-    pairs = list(itertools.combinations(_candidates(schema, sample, ordered.rows), 2))
+    candidates = _candidates(schema, sample, ordered.rows)
+    pairs = list(itertools.combinations(candidates, 2))
     read = [codec.name for codec in ordered.schema.categories]
     places = [read.index(codec.name) for codec in schema.categories]
     shares = [[(places[one.column], share) for one, share in _shares(pair, ordered.rows)] for pair in pairs]
+    for one, items in list(itertools.product(candidates[:2], _lists(schema, sample)))[:_MOST_LIST_PAIRS]:
+        pairs.append((one, items))
+        shares.append([(places[one.column], min(_TRIAL_RATINGS / (items.repeats * ordered.rows), 1))])
     drawn = zip(*ordered.each(_draw, shares, stop), strict=True) if pairs else ()
     sweeps = max(_TRIAL_SWEEPS // max(len(pairs), 1) * (ordered.rows > 2 * _LEAST_ROWS), _LEAST_SWEEPS)
     least = _LEAST_GAIN if ordered.rows <= 2 * _TRIAL_ROWS else _LEAST_LARGE_GAIN
@@ -98,6 +105,22 @@ def _candidates(schema: Schema, sample: Rows, rows: int) -> list[_Candidate]:
     return chosen
 
 
+def _lists(schema: Schema, sample: Rows) -> list[_Candidate]:
+    """Those with several items to a row, of which many recur. `repeats` is the items in a row."""
+    found = []
+    for at, codec in enumerate(schema.bags):
+        if codec.bag == "list":
+            items = sample.bags.only([at]).items
+            counts = np.unique(items, return_counts=True)[1]
+            if len(counts) >= _LEAST_ITEMS and np.median(np.repeat(counts, counts)) >= _LEAST_REPEATS:
+                found.append(
+                    _Candidate(
+                        len(schema.categories) + at, float(np.clip(len(items) / sample.size, 1, FITTED_ITEMS))
+                    )
+                )
+    return found
+
+
 def _fixes(first: Keys, second: Keys) -> bool:
     values, pairs = len(np.unique(first)), len(np.unique(mixed(first.copy()) ^ second))
     return pairs - values < _NOVEL * (len(first) - values)
@@ -118,8 +141,8 @@ def _draw(run: Run, trials: list[list[tuple[int, float]]], stop: int) -> list[Ru
         return mixed(run.rows.keys[:, column] + np.uint64(column + 1)) >> np.uint64(32) < share * 2**32
 
     return [
-        run.take(np.flatnonzero(taken(*first) & taken(*second) & (run.places < stop)))
-        for first, second in trials
+        run.take(np.flatnonzero(np.all([run.places < stop, *(taken(*side) for side in sides)], axis=0)))
+        for sides in trials
     ]
 
 
@@ -127,23 +150,28 @@ class _Trial:
     def __init__(
         self, rows: Rows, columns: list[int], objective: Objective, linear: Doubles, threads: int
     ) -> None:
-        ratings = Ratings(table.factor_keys(rows.keys[:, columns]), *objective.targets(rows))
         self.rows, split = rows.size, int(_LEARNED * rows.size)
-        self._learned, self._judges = ratings.take(slice(split)), ratings.take(slice(split, None))
+        parts = rows.take(slice(split)), rows.take(slice(split, None))
+        learned, self._judges = (Ratings.of(part, columns, 0, *objective.targets(part)) for part in parts)
+        self._learned, self._targets = Ratings.for_fitting([learned]), objective.targets(parts[1])
         self._linear = linear[split:, None] - objective.base
         self._objective, self._threads = objective, threads
 
     def gain(self, fitting: Fitting) -> float:
         """The share of the linear layer's loss that factors save, or 0 if that may be chance."""
+        if len(self._learned.keys) < _LEAST_ROWS // 4:  # a list that is nearly always empty
+            return 0.0
         if len(np.unique(self._learned.keys)) > _CROWDED * len(self._learned.keys):
             fitting = fitting._replace(sweeps=_LEAST_SWEEPS)
         store = table.stored(fit_pair(self._learned, fitting, self._threads))
-        keys, label, weight = self._judges
-        positions = table.locate(store, keys)
-        margins = table.margins(store.entries["vectors"], positions, fitting.base, fitting.clicks)
+        judges, (label, weight), positions = self._judges, self._targets, table.locate(store, self._judges)
+        margins = table.margins(store.entries["vectors"], judges, positions, fitting.base, fitting.clicks)
         # The trees see how common each value is, so the factors get no credit for that.
-        known = np.hstack([self._linear, np.log1p(store.entries["counts"][positions, ROWS])])
-        inputs = known, np.hstack([known, margins])
+        counts = np.log1p(store.entries["counts"][positions, ROWS])
+        known = np.column_stack(
+            [self._linear, *map(judges.by_row, (counts - counts.sum(axis=0) / max(len(counts), 1)).T)]
+        )
+        inputs = known, np.column_stack([known, margins])
         without, within = (fit_blend(part, label, weight, self._objective).losses for part in inputs)
         saved = without - within
         significant = saved.sum() > _SIGMAS * saved.std() * len(saved) ** 0.5

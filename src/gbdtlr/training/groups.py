@@ -30,7 +30,11 @@ def find_group(schema: Schema, sample: Rows, share: float) -> tuple[str, str] | 
     found = []
     for codec, keys in zip(schema.categories, sample.keys.T, strict=True):
         some = keys[:: len(keys) // _SEARCHED_ROWS + 1]
-        if codec.clock or len(np.unique(some)) < min(len(some), sample.size / share / _LARGEST) / 8:
+        if (
+            codec.clock
+            or codec.bag
+            or len(np.unique(some)) < min(len(some), sample.size / share / _LARGEST) / 8
+        ):
             continue
         known = keys != MISSING_KEY
         _, at, sizes = np.unique(keys[known], return_inverse=True, return_counts=True)

@@ -13,13 +13,14 @@ import numpy as np
 
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
-from gbdtlr.factors.fit import Ratings
-from gbdtlr.factors.table import NO_FACTORS, factor_keys
+from gbdtlr.factors.ratings import Ratings, rate
+from gbdtlr.factors.table import NO_FACTORS
 from gbdtlr.features.plan import Encoded, Plan, item_keys
 from gbdtlr.features.store import Entries, GrowingStore, Store, count_keys, put, take
 from gbdtlr.linear.learner import Examples, Learner
 from gbdtlr.model.parts import Objective
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Positions, Singles
+from gbdtlr.runtime.bags import Bags
 from gbdtlr.runtime.executor import Executor, Task, ahead
 from gbdtlr.training.blocks import Block, Sample, Stored
 from gbdtlr.training.factor_pass import FactorPass
@@ -117,16 +118,15 @@ def learn_block(prepared: Prepared, before: Entries, plan: Plan, objective: Obje
 def block(prepared: Prepared, before: Entries, factors: Singles, with_keys: bool) -> Block:
     rows = prepared.rows
     return Block(
-        rows if with_keys else rows._replace(keys=rows.keys[:, :0].copy()),
+        rows if with_keys else rows._replace(keys=rows.keys[:, :0].copy(), bags=Bags.none(rows.size)),
         prepared.encoded.x,
         before,
         factors,
     )
 
 
-def ratings(prepared: Prepared, plan: Plan, objective: Objective) -> Ratings:
-    """With the keys of all the pairs."""
-    return Ratings(factor_keys(prepared.rows.keys[:, plan.paired]), *objective.targets(prepared.rows))
+def ratings(prepared: Prepared, plan: Plan, objective: Objective) -> list[Ratings]:
+    return rate(prepared.rows, plan.paired, *objective.targets(prepared.rows))
 
 
 def _prepare(plan: Plan, objective: Objective, read: Schema, used: Schema, *parts: Run) -> Prepared:

@@ -22,17 +22,17 @@ def refuse_leaks(schema: Schema, sample: Rows, kept: Container[str]) -> None:
     rows = sample.take(slice(None, None, step))
     clicked, unclicked = rows.trials * rows.label, rows.trials * (1 - rows.label)
     for codec, keys, numbers in rows.columns(schema):
-        if codec.clock or codec.name in kept:
+        if codec.clock or codec.column in kept:
             continue
         if schema.task == "regression":
             how = _copies(numbers, rows.label)
         else:
             how = _reveals(numbers if keys is None else keys, numbers, clicked, unclicked)
         if how:
-            name = quoted(codec.name)
+            name = quoted(codec.column)
             raise GbdtlrError(
-                f"Column {name} gives the label away: {how}. If it is not known until after the event, leave"
-                f" it out with `--ignore {name}`. Otherwise pass `--keep {name}`."
+                f"Column {quoted(codec.name)} gives the label away: {how}. If it is not known until after the"
+                f" event, leave it out with `--ignore {name}`. Otherwise pass `--keep {name}`."
             )
 
 

@@ -46,13 +46,20 @@ class Facts(NamedTuple):
     sums: Doubles  # of the weights, and of the weighted labels
     labels: tuple[float, float]  # least and greatest
     times: tuple[float, float]
+    items: int  # in its bags
 
     @classmethod
     def of(cls, rows: Rows) -> "Facts":
         labels, times = (
             (part.min(initial=np.inf), part.max(initial=-np.inf)) for part in (rows.label, rows.time)
         )
-        return cls(rows.size, np.array([rows.weight.sum(), (rows.weight * rows.label).sum()]), labels, times)
+        return cls(
+            rows.size,
+            np.array([rows.weight.sum(), (rows.weight * rows.label).sum()]),
+            labels,
+            times,
+            len(rows.bags.items),
+        )
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,7 @@ class Ordered:
     average: float
     varied: bool  # whether the labels differ at all
     span: float  # seconds
+    width: int  # the cells of a typical row, and the items in its bags
     grouped: bool = False  # whether rows that belong together share a tie
     _samples: dict[int, Run] = field(default_factory=dict, init=False)
 
@@ -74,7 +82,7 @@ class Ordered:
     def of(
         cls, runs: list[Task[Run]], facts: list[Facts], schema: Schema, origin: float, executor: Executor
     ) -> "Ordered":
-        rows, sums, labels, times = map(np.array, zip(*facts, strict=True))
+        rows, sums, labels, times, items = map(np.array, zip(*facts, strict=True))
         bounded = list(zip(runs, _time_bits(times - origin) | [0, TIES - 1], strict=True))
         weight, clicks = sums.sum(axis=0).tolist()
         return cls(
@@ -86,6 +94,7 @@ class Ordered:
             clicks / weight,
             bool(np.ptp(labels)),
             float(np.ptp(times)),
+            len(schema.columns) + int(items.sum() // rows.sum()),
         )
 
     def each(self, function: Callable[..., T], *args: Any) -> Iterator[T]:
@@ -103,7 +112,9 @@ class Ordered:
 
     def edges(self, sample: Run, growth: float = 1) -> Ints:
         """Places that cut the log into blocks of about equal size, none empty, that may yet grow by so much."""
-        columns = sample.rows.keys.shape[1] + sample.rows.numbers.shape[1]
+        columns = (
+            sample.rows.keys.shape[1] + sample.rows.numbers.shape[1] + self.width - len(self.schema.columns)
+        )
         count = max(_LEAST_BLOCKS, int(growth * self.rows) // min(_BLOCK_ROWS, _BLOCK_CELLS // columns) + 1)
         inner = np.unique(sample.places[np.arange(count) * len(sample.places) // count])[1:]
         return np.array([np.iinfo(np.int64).min, *inner, np.iinfo(np.int64).max])

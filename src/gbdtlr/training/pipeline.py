@@ -14,9 +14,11 @@ from gbdtlr.training.forests import blend_factors, grow_forests
 from gbdtlr.training.head import Stacked, fit_head
 from gbdtlr.training.history import learn_history
 from gbdtlr.training.job import Job
+from gbdtlr.training.names import used_names
 from gbdtlr.training.permutations import learn_permuted
 from gbdtlr.training.planning import choose_plan
 from gbdtlr.training.roles import read
+from gbdtlr.training.stand_ins import with_stand_ins
 
 
 class Trained(NamedTuple):
@@ -35,15 +37,18 @@ def train(job: Job) -> Trained:
 
 
 def _assemble(run: Stacked) -> Trained:
-    schema, held_out, names = run.roles.schema, run.held_out, run.names
+    schema, held_out = run.roles.schema, run.held_out
     validation, notes = _validate(run)
     unseen = np.mean([part.unseen / part.rows.size for part in held_out], axis=0).tolist() if held_out else []
+    store = (
+        run.store if schema.time or not run.recipe.start else with_stand_ins(run.store, run.plan, run.typical)
+    )
     summary = Summary(
         rows=run.rows,
         preset=run.options.preset,
         dropped=run.roles.dropped,
         notes=run.roles.notes + notes,
-        names={codec.name: names[codec.name] for codec in schema.categories if codec.name in names},
+        names=used_names(run.names, schema),
         gains=run.gains,
         curve=run.curve,
         convergence=run.convergence,
@@ -53,7 +58,7 @@ def _assemble(run: Stacked) -> Trained:
         factor_gain=run.factor_gain,
     )
     return Trained(
-        Fitted(schema, run.objective, run.plan, run.store, run.factors, run.head, run.sketch, summary),
+        Fitted(schema, run.objective, run.plan, store, run.factors, run.head, run.sketch, summary),
         held_out,
     )
 

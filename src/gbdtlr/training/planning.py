@@ -1,9 +1,7 @@
 """Choosing, on a sample, the fields of the linear layer, their penalties and the trees' features."""
 
-import functools
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import msgspec
 import numpy as np
@@ -28,12 +26,13 @@ from gbdtlr.features.plan import (
 )
 from gbdtlr.linear.batch import Problem, solve
 from gbdtlr.linear.design import Design
-from gbdtlr.linear.learner import Examples, Learner
 from gbdtlr.model.parts import Objective, Profile
 from gbdtlr.runtime.arrays import Doubles, Ints, Records, Singles
 from gbdtlr.runtime.losses import Loss
 from gbdtlr.training.arranging import Arranged
+from gbdtlr.training.bag_tuning import DIRECTION, better_powers, choose_scalings, dense_bags, tempered
 from gbdtlr.training.factor_choice import choose_factors
+from gbdtlr.training.prequential import DRIFT, prequential, trial_edges
 from gbdtlr.training.profile import make_profile
 from gbdtlr.training.recipe import Recipe, choose_recipe, sample_rows
 
@@ -44,11 +43,10 @@ _TELLING = 8.0  # a strength that a number with no effect seldom reaches
 _MOST_CROSSED = 48  # sources
 _FEW_VALUES = 8  # the trees need no history for a field this small
 _NATIVE_VALUES = 32  # the trees split a category this small by its values
-_FIRST_PRIOR, _INTERCEPT_PRIOR = 0.05, 0.1
-_BLOCKS = 32
+_FIRST_PRIOR, _FIRST_BAG_PRIOR, _INTERCEPT_PRIOR = 0.05, 0.3, 0.1
+_TYPICAL_ROWS = 10_000
 _LEAST_FACTOR_BLOCKS = 8  # with fewer, a few large groups fill the log, and there are no folds
 _SEARCH_WORK = 80_000_000  # pairs times rows
-_DRIFT = 0.01  # the certainty lost over the whole log, so that months of updates still learn
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +57,7 @@ class Planned(Arranged):
     gains: list[float]  # of the crosses
     fitting: Fitting | None  # of the factors, if there are any
     profile: Profile
+    typical: Rows  # a few, drawn evenly
     edges: Ints  # the places that cut the log into blocks
     held_from: int  # the first of the blocks that are held back
 
@@ -75,8 +74,8 @@ class _Trial:
 def choose_plan(run: Arranged) -> Planned:
     ordered = run.ordered
     run.progress("Choosing crosses", 0, None)
-    recipe = choose_recipe(run.options, ordered.rows, len(ordered.schema.columns), ordered.average)
-    sample = ordered.sample(sample_rows(len(ordered.schema.columns)))
+    recipe = choose_recipe(run.options, ordered)
+    sample = ordered.sample(sample_rows(ordered))
     objective = _objective(run, sample.rows)
     edges, held = ordered.edges(sample), min(_HELD_SHARE * ordered.rows, _HELD_ROWS)
     blocks = len(edges) - 1
@@ -86,14 +85,13 @@ def choose_plan(run: Arranged) -> Planned:
     plan, gains = planner.choose()
     fitting, objective = None, planner.objective
     if recipe.sweeps and held_from >= _LEAST_FACTOR_BLOCKS:
-        linear = functools.partial(_prequential, plan, objective)
         paired, width = choose_factors(
             ordered,
             run.roles.schema,
             planner.sample,
             int(edges[held_from]),
             objective,
-            linear,
+            lambda rows: prequential(plan, objective, rows)[0],
             run.options.seed,
         )
         plan = _with_factors(plan, paired)
@@ -110,6 +108,9 @@ def choose_plan(run: Arranged) -> Planned:
         plan=plan,
         gains=gains,
         profile=make_profile(run.roles.schema, plan, sample.rows.narrowed(ordered.schema, run.roles.schema)),
+        typical=planner.sample.take(
+            np.arange(0, planner.sample.size, planner.sample.size // _TYPICAL_ROWS + 1)
+        ),
         edges=edges,
         held_from=held_from,
     )
@@ -120,28 +121,6 @@ def _with_factors(plan: Plan, paired: list[int]) -> Plan:
     pairs = len(paired) // 2
     features = np.append(plan.features, np.array([(FACTORS, pair) for pair in range(pairs)], FEATURE))
     return replace(plan, features=features, paired=np.array(paired, np.int64), blend=np.eye(1 + pairs)[0])
-
-
-def _prequential(plan: Plan, objective: Objective, rows: Rows, encoded: Encoded | None = None) -> Doubles:
-    """Each row's margin, as the blocks before its own would have predicted it."""
-    learner, base, encoded = (
-        Learner(objective.clicks, _DRIFT / rows.size),
-        objective.base,
-        encoded or plan.encode(rows),
-    )
-    (label, weight), priors = objective.targets(rows), plan.priors[encoded.fields]
-    beliefs, margins = np.column_stack([np.zeros(len(priors)), priors]), []
-    for part in (slice(*pair) for pair in pairwise(_edges(rows))):
-        x = encoded.x.take(part)
-        margins.append(learner.predict(beliefs, x, base))
-        beliefs = learner.learn(
-            beliefs, priors, Examples(x, np.full(len(x.indices), base), label[part], weight[part])
-        )
-    return np.concatenate(margins)
-
-
-def _edges(rows: Rows) -> Ints:
-    return np.arange(_BLOCKS + 1) * rows.size // _BLOCKS
 
 
 def _objective(run: Arranged, sample: Rows) -> Objective:
@@ -160,6 +139,7 @@ class _Planner:
     def __init__(self, run: Arranged, recipe: Recipe, objective: Objective, sample: Rows) -> None:
         self._schema, self._rows, self._threads = run.roles.schema, run.ordered.rows, run.executor.threads
         self._recipe, self.sample, self.objective = recipe, sample, objective
+        self._scalings = choose_scalings(self._schema, sample.bags, [DIRECTION] * sample.bags.per_row)
 
     def choose(self) -> tuple[Plan, list[float]]:
         if self._recipe.rescale_weights:
@@ -172,10 +152,20 @@ class _Planner:
                 self._schema, self.sample, _telling(binnings, strength[-len(binnings) :])
             )
             trial = self._fit(binnings, [])
+        if (
+            powers := better_powers(self._schema, self.sample, trial.plan, trial.encoded, self.objective)
+        ) is not None:
+            self._scalings = choose_scalings(self._schema, self.sample.bags, powers)
+            trial = self._fit(binnings, [], trial.plan.priors)
         crosses = self._search(trial, columns) if self._recipe.crosses else []
         if self._recipe.crosses:
             trial = self._fit(binnings, crosses, trial.plan.priors)
-        return replace(trial.plan, features=self._features(trial)), [cross.gain for cross in crosses]
+        plan = (
+            trial.plan
+            if self._recipe.C
+            else tempered(self._schema, self.sample, trial.plan, trial.encoded, self.objective)
+        )
+        return replace(plan, features=self._features(trial)), [cross.gain for cross in crosses]
 
     def _fit(self, binnings: Records, crosses: list[Cross], known: Doubles | None = None) -> _Trial:
         """Learn the fields' priors, starting from those `known` of the fields that are not crosses."""
@@ -183,13 +173,18 @@ class _Planner:
         singles = len(self._schema.categories) + len(binnings)
         sources = [(), *((source,) for source in range(singles + sample.bags.per_row))]
         first = (
-            [_INTERCEPT_PRIOR, *[recipe.C or _FIRST_PRIOR] * len(sources[1:])]
+            [
+                _INTERCEPT_PRIOR,
+                *[recipe.C or _FIRST_PRIOR] * singles,
+                *[recipe.C or _FIRST_BAG_PRIOR] * sample.bags.per_row,
+            ]
             if known is None
             else list(known)
         )
         sources[1 + singles : 1 + singles] = [cross.sources for cross in crosses]  # bags stay last
         first[1 + singles : 1 + singles] = [recipe.C or cross.variance for cross in crosses]
-        plan = Plan(binnings, make_fields(sources, first), np.empty(0, FEATURE), _DRIFT / self._rows)
+        plan = Plan(binnings, make_fields(sources, first), np.empty(0, FEATURE), DRIFT / self._rows)
+        plan = replace(plan, scalings=self._scalings[0], centres=self._scalings[1])
         encoded = plan.encode(sample)
         design = Design(np.zeros((sample.size, 0)), encoded.x, len(encoded.keys), self._threads)
         groups, centre = encoded.fields.astype(np.int64), np.zeros(design.width)
@@ -203,7 +198,7 @@ class _Planner:
         recipe, sample, margins = (
             self._recipe,
             self.sample,
-            _prequential(trial.plan, self.objective, self.sample, trial.encoded),
+            prequential(trial.plan, self.objective, self.sample, trial.encoded)[0],
         )
         if not self.objective.clicks:
             self._rescale(margins)
@@ -213,7 +208,13 @@ class _Planner:
         values = trial.plan.source_values(sample)[:, chosen]
         targets, loss = self.objective.targets(sample), self.objective.loss
         search = CrossSearch(
-            values, [columns[at] for at in chosen], _edges(sample), *targets, margins, loss, self._threads
+            values,
+            [columns[at] for at in chosen],
+            trial_edges(sample),
+            *targets,
+            margins,
+            loss,
+            self._threads,
         )
         # A chance cross gets too loose a penalty from the sample, which costs more the longer the log is.
         search.by_clicks(
@@ -243,7 +244,10 @@ class _Planner:
         schema, recipe, plan = self._schema, self._recipe, trial.plan
         sizes = np.bincount(trial.encoded.fields, minlength=len(plan.fields))
         own = plan.own_fields(len(schema.categories))
-        bags = range(len(plan.fields) - self.sample.bags.per_row, len(plan.fields))
+        dense = dense_bags(schema, self.sample)  # whose own history says all that their items' would
+        bags = (
+            f for at, f in enumerate(plan.bag_fields) if schema.bags[at].bag != "vector" and at not in dense
+        )
         wide = [field for field in (*own, *plan.crosses, *bags) if sizes[field] > _FEW_VALUES]
         wide = sorted(sorted(wide, key=lambda field: -trial.strength[field])[: recipe.histories])
         features = [(NUMBER, number) for number in range(len(schema.numbers))] + [(MARGIN, 0)] * bool(

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gbdtlr.training.options import Options
+from gbdtlr.training.order import Ordered
 
 FIXED, FREE = 1e-12, 1e8  # prior variances that hold a weight still, and that leave it to the data
 _SMALL_LOG = 400_000  # rows; up to here, accuracy decides every setting
@@ -87,14 +88,14 @@ _CLASSIC = Recipe(
 PRESETS = {"default": Recipe(), "classic": _CLASSIC}
 
 
-def sample_rows(columns: int) -> int:
-    """The size of the sample on which roles, crosses and penalties are chosen."""
-    return min(250_000, 6_000_000 // columns)
+def sample_rows(ordered: Ordered) -> int:
+    """The size of the sample on which roles, crosses and penalties are chosen. An item costs half of a column."""
+    return min(250_000, 12_000_000 // (len(ordered.schema.columns) + ordered.width))
 
 
-def choose_recipe(options: Options, rows: int, columns: int, average: float) -> Recipe:
+def choose_recipe(options: Options, ordered: Ordered) -> Recipe:
     """The preset, fitted to the log's size, with the user's settings on top."""
-    recipe = PRESETS[options.preset]
+    recipe, rows, average = PRESETS[options.preset], ordered.rows, ordered.average
     if options.preset == "default":
         events = rows * (min(average, 1 - average) if options.task == "classification" else 0.5)
         recipe = _sized(recipe, rows, events)
@@ -104,8 +105,12 @@ def choose_recipe(options: Options, rows: int, columns: int, average: float) -> 
     )
     return replace(
         recipe,
-        tree_rows=min(recipe.tree_rows, 30_000_000 // columns),  # which bounds the sample's cells
-        permute=recipe.permute and not options.time and _LEAST_PERMUTED <= rows <= _PERMUTED_CELLS // columns,
+        tree_rows=min(
+            recipe.tree_rows, 30_000_000 // len(ordered.schema.columns)
+        ),  # which bounds the sample's cells
+        permute=recipe.permute
+        and not options.time
+        and _LEAST_PERMUTED <= rows <= _PERMUTED_CELLS // ordered.width,
         trees=options.trees or recipe.trees,
         stop_early=recipe.stop_early and not options.trees,
         lightgbm={"num_leaves": recipe.leaves} | recipe.lightgbm | given | {"seed": int(options.seed)},

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from gbdtlr.columns.bag_kinds import find_bag
 from gbdtlr.columns.cells import MISSING_KEY
-from gbdtlr.columns.codec import Clock, Codec
+from gbdtlr.columns.codec import Bag, Clock, Codec
 from gbdtlr.columns.decimals import read_marked
 from gbdtlr.columns.kinds import Evidence, infer_time_format
 from gbdtlr.columns.labels import negative_class, spelling
@@ -23,6 +24,7 @@ from gbdtlr.logs.request import fold
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.training.ingest import ingest
 from gbdtlr.training.job import Job
+from gbdtlr.training.linking import choose_links
 from gbdtlr.training.names import Names
 from gbdtlr.training.options import Options
 from gbdtlr.training.order import Ordered
@@ -30,6 +32,10 @@ from gbdtlr.training.recipe import PRESETS
 from gbdtlr.training.surveying import Misjudged, ProvisionalReading, Survey, first_rows, survey
 
 _ENOUGH_ROWS = 100  # to take distinct values for ids
+_BAGS: tuple[Bag, ...] = ("list", "text", "vector")  # each is an option too
+_RECURRING = (
+    0.1  # the share of a bag's rows whose whole value must have come before, for that to be a category
+)
 _UNIQUE, _COUNTER = "no value repeats", "it counts the rows"
 # A clock says something of later rows only once the log has gone round it.
 _PERIODS: dict[Clock, int] = {"hour of day": 23 * 3600, "weekday": 7 * 86400}
@@ -44,7 +50,11 @@ class Roles(NamedTuple):
     def narrowed(self, columns: list[Codec], dropped: dict[str, str]) -> "Roles":
         """Without the dropped columns. One that tells rows apart and is called id becomes the row id."""
         dropped = dict(dropped)
-        schema = replace(self.schema, columns=tuple(c for c in columns if c.name not in dropped))
+        kept = {codec.name: codec for codec in columns if codec.name not in dropped}
+        linked = (
+            c for c in kept.values() if not c.link or (c.source in kept and (c.other or c.source) in kept)
+        )
+        schema = replace(self.schema, columns=tuple(linked))
         if not schema.columns:
             why = "; ".join(f"{quoted(name)}: {reason}" for name, reason in list(dropped.items())[:5])
             raise GbdtlrError(f"The log has no column to learn from{f' ({why})' if why else ''}.")
@@ -68,7 +78,8 @@ def open_training_log(source: object, options: Options, read: ReadOptions) -> Lo
     roles = filter(
         None, (options.label, options.time, options.id, options.weight, options.trials, options.group)
     )
-    return open_log(source, read, known=[*roles, *options.categorical, *options.numeric, *options.ignore])
+    typed = (name for kind in ("categorical", "numeric", *_BAGS) for name in getattr(options, kind))
+    return open_log(source, read, known=[*roles, *typed, *options.ignore])
 
 
 def read(job: Job) -> Ingested:
@@ -113,16 +124,23 @@ def first_roles(log: Log, options: Options) -> tuple[Roles, list[str]]:
         list(dict.fromkeys(map(log.require, names)))
         for names in (options.categorical, options.numeric, options.ignore, options.keep)
     )
+    bags = [
+        (name, kind) for kind in _BAGS for name in dict.fromkeys(map(log.require, getattr(options, kind)))
+    ]
     special = [name for role, name in named.items() if role != "group"]
     if (group := named.get("group")) and group not in categorical:
         if group == named.get("id"):  # a page view's id may be the row id too
             special.remove(group)
         categorical.append(group)
-    for name, count in Counter([*special, *categorical, *numeric, *ignored]).items():
+    for name, count in Counter(
+        [*special, *categorical, *numeric, *ignored, *(name for name, _ in bags)]
+    ).items():
         if count > 1:
             raise GbdtlrError(f"Column {quoted(name)} was given two roles. Choose one.")
     inputs = [name for name in log.columns if name not in special and name not in ignored]
-    columns = tuple(Codec(name, name in numeric, name in categorical) for name in inputs)
+    columns = tuple(
+        Codec(name, name in numeric, name in categorical, bag=dict(bags).get(name)) for name in inputs
+    )
     named |= {"task": options.task, "independent": options.independent, "decimal": log.options.decimal}
     roles = Roles(
         Schema(columns, log.header, **named), dict.fromkeys(ignored, "ignored"), [], frozenset(kept)
@@ -156,6 +174,8 @@ def _infer_roles(
         for given in schema.columns
         if not given.role
     }
+    if PRESETS[options.preset].ordinal:  # the textbook has only numbers and categories
+        inferred = {name: dataclasses.replace(e, bag=None) if e.texts else e for name, e in inferred.items()}
     columns = [
         inferred[given.name].codec(given.name, schema.time_format or ORDER)
         if given.name in inferred
@@ -171,11 +191,15 @@ def _infer_roles(
             f"These columns have lost digits, as long ids do in a spreadsheet or as floats, so distinct ids may"
             f" have merged: {', '.join(map(quoted, rounded))}. Export them as text."
         )
-    return roles._replace(schema=schema, notes=notes).narrowed(columns + clocks, dropped), inferred
+    roles = roles._replace(schema=schema, notes=notes).narrowed(columns + clocks, dropped)
+    links = {link.name: link for link in choose_links(roles.schema, batch) if link.name not in names}
+    return roles.narrowed([*roles.schema.columns, *links.values()], roles.dropped), inferred
 
 
 def _completed(given: Codec, head: Batch, decimal: str | None) -> Codec:
     """A codec for the role that the user gave. A column of dates is one however they are stored."""
+    if given.bag:
+        return find_bag(head, given.name, given.bag) or given
     if given.number:
         return replace(given, decimal=read_marked(given, head, decimal)[1])
     evidence = Evidence.of(head, given.name, None, numeric=False)
@@ -190,15 +214,22 @@ def screen(roles: Roles, ordered: Ordered, size: int) -> Roles:
     sample = ordered.sample(size).rows.narrowed(ordered.schema, schema)
     # A row of many trials may be an ad's totals, whose id comes again in the rows to be scored.
     totals = sample.trials.mean() > 2 and not schema.time
-    for codec, keys, numbers in sample.columns(schema):
-        values: Any = numbers if keys is None else keys
+    read = {codec.name: numbers if keys is None else keys for codec, keys, numbers in sample.columns(schema)}
+    compared = {codec.other for codec in schema.columns}
+    for codec in schema.columns:
+        values: Any = read.get(codec.name, ())
         distinct = len(np.unique(values))
         unique = codec.category and distinct == sample.size
         ids = unique and sample.size >= _ENOUGH_ROWS and not totals
-        if codec.clock:
+        if codec.link:
+            if distinct == 1:
+                continue
+        elif codec.bag:
+            codec = replace(codec, category=1 < distinct < (1 - _RECURRING) * sample.size)
+        elif codec.clock:
             if ordered.span < _PERIODS[codec.clock] or distinct == 1:
                 dropped[codec.name] = "it has one value" if distinct == 1 else "the log is too short"
-        elif codec.name in roles.kept or codec.name == schema.group:
+        elif codec.name in roles.kept or codec.name == schema.group or codec.name in compared:
             pass
         elif distinct == 1 and sample.size == ordered.rows:
             dropped[codec.name] = (

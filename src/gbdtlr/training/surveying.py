@@ -14,7 +14,7 @@ from gbdtlr.logs.buffers import from_numpy
 from gbdtlr.logs.chunks import Batch, Chunk, Share
 from gbdtlr.logs.log import Log
 from gbdtlr.logs.request import fold
-from gbdtlr.logs.texts import as_text
+from gbdtlr.logs.texts import as_text, is_list
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.runtime.executor import Executor, results
 
@@ -53,13 +53,17 @@ class ProvisionalReading(Reading):
         ):
             raise Misjudged
         cells = super()._read(batch, codec)
-        if first and (_misfits(codec, cells) if codec.number else _gains_a_kind(first, column, cells)):
+        if (
+            first
+            and not codec.bag
+            and (_misfits(codec, cells) if codec.number else _gains_a_kind(first, column, cells))
+        ):
             raise Misjudged
         return cells
 
 
 def _is_typed(column: pa.Array) -> bool:
-    return pa.types.is_temporal(column.type) or pa.types.is_dictionary(column.type)
+    return pa.types.is_temporal(column.type) or pa.types.is_dictionary(column.type) or is_list(column.type)
 
 
 def _misfits(codec: Codec, cells: Cells) -> bool:

@@ -26,7 +26,7 @@ from gbdtlr.training.independence import keep_together, mend
 from gbdtlr.training.ingest import Read, ingest
 from gbdtlr.training.job import Progress, silent
 from gbdtlr.training.leaf_pass import LeafPass, Step
-from gbdtlr.training.names import joined_names
+from gbdtlr.training.names import joined_names, used_names
 from gbdtlr.training.order import Ordered
 from gbdtlr.training.profile import spread
 
@@ -84,9 +84,7 @@ def update(
         summary,
         rows=summary.rows + read.ordered.rows,
         updates=summary.updates + 1,
-        names=joined_names(
-            [summary.names, {name: texts for name, texts in read.names.items() if name in schema.inputs}]
-        ),
+        names=joined_names([summary.names, used_names(read.names, schema)]),
         validation=validation,
         profile=_moved_profile(model, validation, sample, moved, forced=bool(reason)),
     )
