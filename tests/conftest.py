@@ -162,3 +162,72 @@ def tastes():
         )
 
     return tastes
+
+
+@pytest.fixture(scope="session")
+def shop():
+    """Make a frame with known effects in items, in a list holding a category, in words and in vectors.
+
+    Its column `chance` has the true probabilities.
+    """
+
+    def shop(rows, seed=0, taste=0.0):
+        world, random = np.random.default_rng(7), np.random.default_rng(seed)
+        tag_effects, word_effects, axis = (
+            world.normal(0, 0.4, 80),
+            world.normal(0, 0.35, 120),
+            world.normal(size=12),
+        )
+        vocabulary = ["".join(letters) for letters in world.choice(list("bdfgklmnprstaeiouéß"), (120, 6))]
+        users, traits = world.normal(size=(150, 2)), world.normal(size=(80, 2))
+        tags, seen, words = (
+            [np.unique(random.integers(values, size=size)) for size in random.integers(least, most, rows)]
+            for values, least, most in ((80, 0, 7), (30, 0, 12), (120, 2, 8))
+        )
+        user, shelf = random.integers(150, size=rows), random.integers(30, size=rows)
+        vectors = random.normal(size=(2, rows, 12)).round(3)
+        ad, query = vectors / np.linalg.norm(vectors, axis=2, keepdims=True)
+        odds = 0.7 * ad @ axis + 2 * (ad * query).sum(axis=1) - 1.2
+        odds += [
+            tag_effects[own].sum() + taste * (traits[own] @ users[at]).sum()
+            for own, at in zip(tags, user, strict=True)
+        ]
+        odds += [word_effects[own].sum() for own in words]
+        odds += [1.3 * (at in own) for own, at in zip(seen, shelf, strict=True)]
+        chance = 1 / (1 + np.exp(-odds))
+        return pd.DataFrame(
+            {
+                "click": 1 * (random.random(rows) < chance),
+                "user.id": user,
+                "user.seen": [[f"c{at}" for at in own] for own in seen],
+                "ad.shelf": [f"c{at}" for at in shelf],
+                "ad.tags": [[f"t{at}" for at in own] for own in tags],
+                "ad.title": [
+                    " ".join(vocabulary[at] for at in random.permutation(own)).capitalize() for own in words
+                ],
+                "ad.vector": vectors[0].tolist(),
+                "query": vectors[1].tolist(),
+                "chance": chance,
+            }
+        )
+
+    return shop
+
+
+@pytest.fixture(scope="session")
+def nest():
+    """Turn a flat row's dotted names into records."""
+
+    def nest(row):
+        nested = {}
+        for name, value in row.items():
+            outer, _, inner = name.partition(".")
+            nested[outer] = nested.get(outer, {}) | {inner: value} if inner else value
+        return nested
+
+    return nest
+
+
+@pytest.fixture(scope="session")
+def shop_model(shop):
+    return gbdtlr.train(shop(20_000, taste=0.5).drop(columns="chance"), "click")

@@ -54,21 +54,24 @@ def classic(*log):
     return with_trees(lambda peers, *data: peers.fit_classic(*data, usable_cores()), *log)
 
 
+def write_vowpal(path, text, categorical, roles):
+    """A CSV file as Vowpal Wabbit's text, with a namespace for each column. Gives the labels."""
+    features, labels = read(path, categorical, roles, pa.string())
+    cells = [pa.array(2 * labels - 1).cast(pa.string())]
+    for at, column in enumerate(features.columns):
+        cells += [f"|f{at}", column.cast(pa.string())]
+    lines = pa.table({"line": pc.binary_join_element_wise(*cells, " ")})
+    pyarrow.csv.write_csv(lines, text, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none"))
+    return labels
+
+
 def vowpal_wabbit(train_path, categorical, roles):
     from vowpalwabbit import Workspace
 
     folder = tempfile.TemporaryDirectory()
 
     def run(path, *options):
-        features, labels = read(path, categorical, roles, pa.string())
-        cells = [pa.array(2 * labels - 1).cast(pa.string())]
-        for at, column in enumerate(features.columns):
-            cells += [f"|f{at}", column.cast(pa.string())]
-        lines = pa.table({"line": pc.binary_join_element_wise(*cells, " ")})
-        text = Path(folder.name, "rows.vw")
-        pyarrow.csv.write_csv(
-            lines, text, pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-        )
+        labels = write_vowpal(path, text := Path(folder.name, "rows.vw"), categorical, roles)
         Workspace(arg_list=["-d", str(text), "--quiet", "--loss_function=logistic", *options]).finish()
         return labels
 

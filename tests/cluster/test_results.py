@@ -180,3 +180,16 @@ def test_columns_are_surveyed_as_on_one_machine(cluster, click_table, csv_text, 
     local, remote = (gbdtlr.train(paths, "click", trees=3, client=on) for on in (None, cluster.address))
     assert remote.roles["colour"] == "category"
     np.testing.assert_array_equal(local.predict(later), remote.predict(later))
+
+
+def test_lists_records_and_sparse_files_train_as_on_one_machine(cluster, shop, nest, tmp_path):
+    rows = shop(3000).drop(columns="chance").to_dict("records")
+    (tmp_path / "nested").write_text("\n".join(json.dumps(nest(row)) for row in rows))
+    lines = (f"{row['click']} |u id={row['user.id']} |t {' '.join(row['ad.tags'])}\n" for row in rows)
+    (tmp_path / "sparse").write_text("".join(lines))
+    for name, label in (("nested", "click"), ("sparse", "1")):
+        here, there = (
+            gbdtlr.train(tmp_path / name, label, client=client) for client in (None, cluster.address)
+        )
+        assert np.array_equal(here.predict(tmp_path / name), there.predict(tmp_path / name))
+        assert here.evaluate(tmp_path / name, client=cluster.address) == here.evaluate(tmp_path / name)

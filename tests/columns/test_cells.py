@@ -112,6 +112,6 @@ def test_every_type_reads_alike_from_a_slice(kind):
     np.testing.assert_array_equal(cells.numbers, [3, np.nan, 100, 3])
 
 
-def test_a_nested_column_is_named():
+def test_a_column_of_whole_records_is_named():
     with pytest.raises(GbdtlrError, match=r"'x' has the type.*ignore="):
-        keys([[1], [2]])
+        keys([{"a": 1}, {"a": 2}])

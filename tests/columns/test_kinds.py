@@ -33,7 +33,6 @@ def test_numbers():
         ["4.4", "5.0", "4.4.2", "5.1.1"] * 50,
         ["1", "2", "3", "other"] * 50,
         [f"10.0.{whole}.1" for whole in WHOLE],
-        [f"101,202,{100 + int(whole)}" for whole in WHOLE],
         [f"v{amount}" for amount in AMOUNTS],
         [f"{whole}{'abc'[int(whole) % 3]}" for whole in WHOLE],
         pa.array([1, 2, 1]).dictionary_encode(),
@@ -42,6 +41,10 @@ def test_numbers():
 )
 def test_categories(values):
     assert role(values) == "category"
+
+
+def test_three_digit_ids_are_a_list_and_not_thousands():
+    assert role([f"101,202,{100 + int(whole)}" for whole in WHOLE]) == "list and category"
 
 
 @pytest.mark.parametrize("plain", [WHOLE, AMOUNTS], ids=["whole", "amounts"])

@@ -31,7 +31,8 @@ def data(click_table):
 @parametrize_with_checks(
     [GBDTLRClassifier(n_estimators=20), GBDTLRRegressor(n_estimators=20)],
     expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "A weighted row is one observation, not several."
+        f"check_sample_weight_equivalence_on_{form}_data": "A weighted row is one observation, not several."
+        for form in ("dense", "sparse")
     },
 )
 def test_conventions(estimator, check):

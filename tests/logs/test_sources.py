@@ -100,7 +100,7 @@ from gbdtlr.logs.log import open_log
 log = open_log("-")
 table = next(log.shares()[0].chunks()).read(log.columns).table
 print(table["x"][0], table["t"][0])
-print(*{"pandas", "polars", "numba", "scipy"} & set(sys.modules))
+print(*{"pandas", "polars", "lightgbm"} & set(sys.modules))
 """
     done = subprocess.run(
         [sys.executable, "-c", script],

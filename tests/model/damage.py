@@ -58,9 +58,8 @@ def mutated(path, version, random):
     return sealed(header, arrays, version)
 
 
-def count_scored(path, version, target):
+def count_scored(path, version, target, rows):
     """Each damaged copy must be refused, or give probabilities."""
-    rows = list(map(json.loads, (FIXTURES / "format-1.jsonl").read_text("utf-8").splitlines()))
     random, scored = np.random.default_rng(0), 0
     for _ in range(300):
         target.write_bytes(mutated(path, version, random))
@@ -84,11 +83,29 @@ def with_factors(model):
     return gbdtlr.Model(replace(model, plan=plan, factors=stored(sides)))
 
 
+def with_bags(path):
+    """Save a model that has each kind of bag and link, and give some of its rows."""
+    random = np.random.default_rng(0)
+    rows = [
+        {"y": row % 2, "c": f"t{row % 5}", "l": [f"t{at}" for at in random.integers(5, size=row % 4)]}
+        | {
+            "t": f"t{row % 3} b{row % 7}",
+            "u": random.normal(size=3).tolist(),
+            "v": random.normal(size=3).tolist(),
+        }
+        for row in range(400)
+    ]
+    gbdtlr.train(rows, "y", text="t", trees=3).save(path)
+    return rows[:20]
+
+
 if __name__ == "__main__":
     assert numba.config.BOUNDSCHECK
     folder, first = Path(sys.argv[1]), FIXTURES / "format-1-timed.gbdtlr"
     with_factors(gbdtlr.load(first)._fitted).save(folder / "newest")
+    rows = list(map(json.loads, (FIXTURES / "format-1.jsonl").read_text("utf-8").splitlines()))
+    assert count_scored(folder / "bags", file.VERSION, folder / "damaged", with_bags(folder / "bags"))
     print(
-        count_scored(first, 1, folder / "damaged"),
-        count_scored(folder / "newest", file.VERSION, folder / "damaged"),
+        count_scored(first, 1, folder / "damaged", rows),
+        count_scored(folder / "newest", file.VERSION, folder / "damaged", rows),
     )

@@ -61,7 +61,7 @@ def given(**changes):
         ([given(data=[[1], [2]], shape=[2, 1])], b"", 400, "no column 'banner_pos'"),
         ([given(), given()], b"", 400, "'C1' is given twice"),
         ([given(), given(name="C14", shape=[3], data=[1, 2, 3])], b"", 400, "'C14' holds 3 rows"),
-        ([given(shape=[1, 2])], b"", 400, "'C1' must have the shape"),
+        ([given(shape=[1, 2, 1])], b"", 400, "'C1' must have the shape"),
         ([given(shape=[3])], b"", 400, "'C1' has data that does not fit"),
         ([given(shape=[10**9])], b"", 413, "'C1' holds 1,000,000,000 rows"),
         ([given(datatype="TEXT")], b"", 400, "unknown datatype"),

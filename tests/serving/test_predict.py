@@ -57,8 +57,6 @@ def test_a_regression_model_keeps_huge_ids_exact(serving, server, until, tmp_pat
         ({"rows": [], "contxt": {}}, 400, "contxt"),
         ({"rows": [], "top_k": 0}, 400, "top_k"),
         ({"rows": [{}]}, 400, "no column 'C1'"),
-        ({"rows": [{}, {"site_id": ["a"]}]}, 400, "rows[1]: Column 'site_id'"),
-        ({"rows": [{}], "context": {"C1": {"a": 1}}}, 400, "context: Column 'C1'"),
         (b'{"rows": [{"C1": 1e999}]}', 400, "'C1'"),
         (b'{"rows": [{"C1": ' + b"[" * 500_000, 400, "nested too deeply"),
         ({"rows": [{}] * (MAX_ROWS + 1)}, 413, "limit is 10,000"),

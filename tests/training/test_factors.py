@@ -8,9 +8,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gbdtlr
+from gbdtlr.columns.rows import Rows
 from gbdtlr.factors import table
-from gbdtlr.factors.fit import Ratings
 from gbdtlr.factors.priors import Fitting
+from gbdtlr.factors.ratings import Ratings
 from gbdtlr.training import factor_pass, recipe
 from gbdtlr.training.factor_pass import FactorPass, cross_fitted
 
@@ -71,11 +72,14 @@ def test_shuffled_labels_teach_factors_nothing(tastes, timed, monkeypatch):
 @pytest.mark.parametrize("at", [0, 4, 9, 11])
 def test_a_label_never_reaches_its_own_margin(tastes, model, at):
     log, fitted = tastes(6000), model._fitted
-    keys = table.factor_keys(log[["user", "item"]].to_numpy(np.uint64))
+    read = Rows.of(log[["user", "item"]].to_numpy(np.uint64), np.zeros((6000, 0), np.float32))
     fitting = Fitting(16, 6, fitted.objective.base, True, 0)
 
     def margins(label):
-        blocks = [Ratings(keys, label, np.ones(6000)).take(rows) for rows in np.split(np.arange(6000), 12)]
+        blocks = [
+            [Ratings.of(read, [0, 1], 0, label, read.weight).take(rows)]
+            for rows in np.split(np.arange(6000), 12)
+        ]
         in_turn = FactorPass(fitted.plan, fitted.objective, table.NO_FACTORS, fitting, 10)
         return cross_fitted(blocks, 10, fitting, 2)[1], list(map(in_turn.learn, blocks))
 

@@ -50,7 +50,12 @@ class Opened:
         return cls(
             fitted,
             open_log(
-                data, read, known=fitted.schema.header, optional=[fitted.schema.label], every_row=scoring
+                data,
+                read,
+                known=fitted.schema.header,
+                optional=[fitted.schema.label],
+                every_row=scoring,
+                layout=fitted.schema.layout,
             ),
             path,
         )

@@ -143,7 +143,7 @@ class Model:
     def __repr__(self) -> str:
         model = self._fitted
         return (
-            f"<gbdtlr.Model of {model.schema.label!r}: {len(model.schema.columns)} columns,"
+            f"<gbdtlr.Model of {model.schema.label!r}: {len(model.schema.inputs)} columns,"
             f" {len(model.plan.crosses)} crosses, {model.head.forest.n_trees} trees, {model.summary.rows:,} rows>"
         )
 

@@ -89,7 +89,7 @@ def run(
 ) -> Training:
     """Whatever can be refused is refused before training starts."""
     log = open_training_log(data, options, read)
-    test_log = open_training_log(test, options, read) if test else None
+    test_log = open_training_log(test, options, read, log.layout) if test else None
     taken: list[Path] = [*log.paths, *(test_log.paths if test_log else ())]
     for path, kind in ((output, file.MODEL), (report, REPORT)):
         if path:

@@ -17,7 +17,7 @@ Logs = Annotated[
     list[str],
     Argument(
         metavar="LOG...",
-        help="CSV, TSV, JSON Lines or Parquet: files, globs, folders, URIs, or - for standard input.",
+        help="Text, JSON Lines, Parquet or sparse files; globs, folders, URIs, or - for standard input.",
     ),
 ]
 ModelOutput = Annotated[str, Option("--output", "-o", metavar="MODEL", help="Where to write the model.")]

@@ -88,7 +88,8 @@ def _separator(cells: list[str], bracketed: bool, asked: bool) -> str | None:
     present = [mark for mark in _SEPARATORS if _share([mark in cell for cell in cells]) > _PARTED]
     if asked:
         return next(iter(present), "|")
-    if len(cells) < _LEAST_LISTS or dressed_share(cells[:SAMPLE]) > 0.5:
+    parted = [cell for cell in cells if any(mark in cell for mark in present)]
+    if len(cells) < _LEAST_LISTS or not parted or dressed_share(parted[:SAMPLE]) > 0.5:
         return None
     return next((mark for mark in present if _are_lists(cells, mark)), None)
 
@@ -122,7 +123,7 @@ def _are_texts(cells: list[str]) -> bool:
     if len(cells) < _LEAST_TEXTS or _share([bool(_PROSE(cell)) for cell in cells]) < 0.3:
         return False
     words = [word for cell in cells for word in _WORD(cell.lower())]
-    if _share([word.isdigit() for word in words]) > 0.6:  # dates, addresses and sizes
+    if _share([word.isdigit() for word in words]) > 0.45:  # dates, addresses and amounts
         return False
     reused = len(cells) >= _LEAST_PHRASES and len(words) > _REUSE * len(set(words))
     return len(words) >= (_PHRASED if reused else _WORDY) * len(cells)

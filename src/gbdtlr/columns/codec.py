@@ -21,7 +21,7 @@ from gbdtlr.columns import cells
 from gbdtlr.columns.cells import BLANK, DECIMAL, ID_LIKE, INTEGER, MISSING_KEY, TEXT
 from gbdtlr.columns.times import DURATION, FORMATS, date_seconds, number_seconds, on_clock
 from gbdtlr.logs.buffers import composed, floats, from_numpy, from_texts, nulls, text_view, view
-from gbdtlr.logs.texts import NESTED, as_text, spelt, spelt_list
+from gbdtlr.logs.texts import NESTED, as_text, spelt, spelt_nested
 from gbdtlr.runtime.arrays import Bytes, Doubles, Keys, Records
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.jit import read_only, scanner, uncounted_kernel
@@ -106,7 +106,7 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
         """One Python value, as the text that `read_cells` takes."""
         if isinstance(value, NESTED):
             if self.bag in ("list", "vector") and not isinstance(value, Mapping):
-                return spelt_list(value)
+                return spelt_nested(value)
             raise GbdtlrError(
                 f"Column {quoted(self.column)} holds a {type(value).__name__}, not {self._expected}."
             )

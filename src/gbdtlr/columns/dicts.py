@@ -10,7 +10,9 @@ from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.schema import Schema
 from gbdtlr.logs.buffers import from_texts
 from gbdtlr.logs.chunks import Batch, Origin
+from gbdtlr.logs.nested import flat, parents
 from gbdtlr.logs.request import fold
+from gbdtlr.logs.texts import spelt_nested
 from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion
 from gbdtlr.runtime.unicode import nfc
 
@@ -26,6 +28,11 @@ class Speller:
         self._codecs, self._names = schema.cells, [codec.column for codec in schema.cells]
         self._known, self._pick = frozenset(self._names), _picker(self._names)
         self._verbatim = all(codec.verbatim for codec in self._codecs)
+        self._listed = [at for at, codec in enumerate(self._codecs) if codec.bag in ("list", "vector")]
+        self._nested, self._whole = (
+            any("." in name for name in self._names),
+            frozenset(map(fold, self._names)),
+        )
         self._template = "\0".join(["%s"] * len(self._names))
 
     def one(self, row: Row) -> bytes:
@@ -33,6 +40,11 @@ class Speller:
             values = self._pick(row)
         except (KeyError, TypeError, IndexError):
             values = self._match(row)
+        if self._listed:
+            values = list(values)
+            for at in self._listed:
+                if type(values[at]) is list:
+                    values[at] = spelt_nested(values[at])
         try:
             text = "\0".join(values if self._verbatim else self._cells(self._codecs, values))
         except TypeError:
@@ -42,7 +54,9 @@ class Speller:
     def many(self, rows: Sequence[Row], context: Row | None) -> bytes:
         if len(rows) > _FEW_ROWS:
             with contextlib.suppress(KeyError, TypeError, IndexError):
-                return self._alike(rows, context or {})
+                return self._alike(
+                    list(map(self._flat, rows)) if self._nested else rows, self._flat(context or {})
+                )
         return b"\0".join([self.one(self._merged(row, context)) for row in rows])
 
     def batch(self, rows: Sequence[Row], context: Row | None, where: Callable[[int], str]) -> Batch:
@@ -85,19 +99,27 @@ class Speller:
     def _merged(self, row: Row, context: Row | None) -> Row:
         if not context:
             return row
+        row, context = self._flat(row), self._flat(context)
         if self._known.issuperset(_checked(row)):  # exact names win over others as it is
             return {**context, **row}
         own = set(map(_folded, row))
         return {**{name: value for name, value in context.items() if _folded(name) not in own}, **row}
 
+    def _flat(self, row: Row) -> Row:
+        """With its records' fields beside them."""
+        return {**_checked(row), **flat(row, self._whole)} if self._nested else _checked(row)
+
     def _match(self, row: Row) -> list[Any]:
-        """The row's values, whatever the case of its names."""
+        """The row's values, whatever the case of its names. A field may be absent from a record that is there."""
+        row = self._flat(row)
+        with contextlib.suppress(KeyError):
+            return [row[name] for name in self._names]
         folded = {_folded(name): value for name, value in _checked(row).items()}
         for name in self._names:
-            if fold(name) not in folded:
+            if fold(name) not in folded and not folded.keys() & map(fold, parents(name)):
                 spare = [str(given) for given, _ in row.items() if given not in self._known]
                 raise GbdtlrError(f"The row has no column {quoted(name)}.{suggestion(name, spare)}")
-        return [row[name] if name in row else folded[fold(name)] for name in self._names]
+        return [row[name] if name in row else folded.get(fold(name)) for name in self._names]
 
 
 def _encoded(text: str) -> bytes:

@@ -5,6 +5,7 @@ from typing import Literal
 import msgspec
 
 from gbdtlr.columns.codec import Codec, Mark
+from gbdtlr.logs.request import Layout
 
 
 class Schema(msgspec.Struct, frozen=True):
@@ -25,6 +26,7 @@ class Schema(msgspec.Struct, frozen=True):
     group: str | None = None  # it may be an input too
     independent: bool = False  # the user has said that no rows are copies, counts or groups
     decimal: Mark | None = None  # of amounts and weights
+    layout: Layout | None = None  # if the log was a sparse file
 
     @property
     def aggregated(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_array, check_consistent_length, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
@@ -13,10 +14,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gbdtlr.api.model import Model
 from gbdtlr.api.training import train
+from gbdtlr.estimators.matrices import NARROW, matrix_layout, matrix_table
 from gbdtlr.estimators.stream import LABEL, WEIGHT, Stream
-from gbdtlr.logs.frames import as_table
+from gbdtlr.logs.features import UNNAMED
+from gbdtlr.logs.frames import Frame, as_table
 from gbdtlr.logs.options import ReadOptions
-from gbdtlr.logs.request import Names, Request
+from gbdtlr.logs.request import Layout, Request
 from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.errors import GbdtlrError
 
@@ -25,6 +28,7 @@ class _GBDTLR(BaseEstimator):
     _task: ClassVar[str]
     model_: Model
     _stream: Stream | None = None
+    _layout: Layout | None = None  # if it was fitted on a wide sparse matrix
 
     def __init__(
         self,
@@ -40,6 +44,9 @@ class _GBDTLR(BaseEstimator):
         C: float | None = None,
         lightgbm: Mapping[str, Any] | None = None,
         categorical: Sequence[str | int] | None = None,
+        list: Sequence[str | int] | None = None,
+        text: Sequence[str | int] | None = None,
+        vector: Sequence[str | int] | None = None,
         time: str | int | None = None,
         group: str | int | None = None,
         independent: bool = False,
@@ -57,6 +64,9 @@ class _GBDTLR(BaseEstimator):
         self.C = C
         self.lightgbm = lightgbm
         self.categorical = categorical
+        self.list = list
+        self.text = text
+        self.vector = vector
         self.time = time
         self.group = group
         self.independent = independent
@@ -65,7 +75,7 @@ class _GBDTLR(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -102,8 +112,18 @@ class _GBDTLR(BaseEstimator):
         names = table.column_names[:-2]
 
         def name(column: str | int) -> str:
+            if self._layout and not isinstance(column, str):
+                raise ValueError(
+                    f"A sparse matrix's columns are grouped, so name one of: {', '.join(names[:20])}."
+                )
             return column if isinstance(column, str) else names[column]
 
+        given = {role: getattr(self, role) for role in ("categorical", "list", "text", "vector")}
+        typed: Any = {
+            role: list(map(name, columns)) for role, columns in given.items() if columns is not None
+        }
+        if self._layout:
+            typed["list"] = [UNNAMED]
         state = self.random_state
         seed = int(state) if isinstance(state, numbers.Integral) else check_random_state(state).randint(2**30)
         return train(
@@ -111,8 +131,10 @@ class _GBDTLR(BaseEstimator):
             LABEL,
             weight=WEIGHT,
             task=self._task,
-            keep=Names(names, "X").offered,  # a caller's features are never dropped or refused
-            categorical=list(map(name, () if self.categorical is None else self.categorical)),
+            keep=Frame.open(
+                table.select(names), Request(ReadOptions())
+            ).names.offered,  # a caller's features are never dropped or refused
+            **typed,
             time=None if self.time is None else name(self.time),
             group=None if self.group is None else name(self.group),
             independent=self.independent,
@@ -135,9 +157,17 @@ class _GBDTLR(BaseEstimator):
         """X as a table. Named columns are matched by name, and others by position."""
         framed = hasattr(X, "columns")
         if not framed:
-            X = check_array(X if hasattr(X, "shape") else _unmixed(X), dtype=None, ensure_all_finite=False)
-            if X.dtype == object and any(isinstance(cell, dict | list | set) for cell in X.flat):
-                raise TypeError("Each cell of the argument must be a string or a number.")
+            X = check_array(
+                X if hasattr(X, "shape") else _unmixed(X), "csr", dtype=None, ensure_all_finite=False
+            )
+            if X.dtype == object and any(isinstance(cell, dict) for cell in X.flat):
+                raise TypeError("Each cell of the argument must be a string or a number, or a list of those.")
+        if reset:
+            self._layout = matrix_layout(X) if issparse(X) and X.shape[1] > NARROW else None
+        if self._layout:
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            return matrix_table(X, self._layout)
+        X = X.toarray() if issparse(X) else X
         table = as_table(X, Request(ReadOptions()))
         named = framed and all(isinstance(name, str) for name in getattr(X, "column_names", X.columns))
         if reset:
@@ -158,9 +188,9 @@ class _GBDTLR(BaseEstimator):
 
 
 class GBDTLRClassifier(ClassifierMixin, _GBDTLR):
-    """Binary classification of raw columns: numbers, text and ids, with missing values.
+    """Binary classification of raw columns: numbers, ids, lists, text and vectors, or a sparse matrix.
 
-    A parameter left as None is chosen from the data. `categorical`, `time` and `group` take names or positions,
+    A parameter left as None is chosen from the data. The columns' roles take names or positions,
     `lightgbm` takes further LightGBM parameters, and `n_jobs=None` uses every core. After fitting,
     `model_` is a `gbdtlr.Model`, which can be saved and served.
     """

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -15,8 +14,9 @@ from gbdtlr.logs.buffers import from_numpy, from_texts, text_view
 from gbdtlr.logs.chunks import Batch, Origin, Part
 from gbdtlr.logs.dialect import Dialect, folded
 from gbdtlr.logs.files import File
-from gbdtlr.logs.lines import Bytes, Lines, cut, last_line_end
-from gbdtlr.logs.request import MAX_ROW_BYTES, Names, Request
+from gbdtlr.logs.lines import Bytes, Lines, cut, last_line_end, row_ranges
+from gbdtlr.logs.nested import are_records
+from gbdtlr.logs.request import MAX_ROW_BYTES, Names, Request, fold
 from gbdtlr.logs.syntax import OpenQuote
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
@@ -38,17 +38,17 @@ class Delimited:
     def names(self) -> Names:
         return self.dialect.names
 
+    @property
+    def records(self) -> list[str]:
+        """The columns that may hold them."""
+        return [
+            name for name in self.names.offered if are_records(self.dialect.first_rows.get(fold(name), ()))
+        ]
+
     def split(self, size: int) -> list["Delimited"]:
         """Ranges of about `size` bytes, cut only where a row is certain to end."""
-        starts = [self.start]
-        while self.file.seekable and (offset := starts[-1] + size) < self.file.size:
-            with self.file.raw() as stream:
-                stream.seek(offset)
-                end = self.dialect.syntax.some_row_end(stream.read(MAX_ROW_BYTES + 2))
-            if not end or offset + end > self.file.size - size // 4:
-                break
-            starts.append(offset + end)
-        return [replace(self, start=a, stop=b) for a, b in itertools.zip_longest(starts, starts[1:])]
+        ranges = row_ranges(self.file, self.start, size, self.dialect.syntax.some_row_end)
+        return [replace(self, start=start, stop=stop) for start, stop in ranges]
 
     def parts(self) -> Iterator[Part]:
         for lines in cut(self.file, self.request, self.start, self.stop, self.dialect.syntax.last_row_end):

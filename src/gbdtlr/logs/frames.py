@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from gbdtlr.logs.buffers import from_numpy, from_texts
 from gbdtlr.logs.chunks import Batch, Origin, Part
-from gbdtlr.logs.request import Names, Request, check_width
-from gbdtlr.logs.texts import spelt
+from gbdtlr.logs.nested import holds_records, parents, unpacked
+from gbdtlr.logs.request import Names, Request, check_width, fold
+from gbdtlr.logs.texts import NESTED, spelt, spelt_nested
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
 _SOURCE = "The table"
@@ -31,6 +32,7 @@ class Frame:
         table = as_table(source, request)
         if not table.num_rows:
             raise GbdtlrError(f"{_SOURCE} has no rows.")
+        table = _flattened(table, request)
         return cls(table, Names(table.column_names, _SOURCE), request.chunk_rows)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -57,6 +59,26 @@ class Frame:
         arrays = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in chosen]
         origin = Origin(self.table.num_rows, lambda row: f"row {self.first_row + row + 1}")
         return Batch.of(arrays, columns, origin)
+
+
+def _flattened(table: pa.Table, request: Request) -> pa.Table:
+    """With its records' fields in their place, and blanks for those that the caller knows and no row has."""
+    names, columns = list[str](), list[Any]()
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        own = {name: column}
+        asked = [known for known in request.dotted if name in parents(known)]
+        if fold(name) not in request.whole and (
+            holds_records(column) or (asked and column.null_count == len(column))
+        ):
+            batch = Batch.of(
+                [column.combine_chunks()], [name], Origin(len(table), lambda row: f"row {row + 1}")
+            )
+            own = unpacked(batch, [name], request.whole)
+            had = set(map(fold, [*own, *table.column_names]))
+            own |= {known: pa.nulls(len(table), pa.string()) for known in asked if fold(known) not in had}
+        names += own
+        columns += own.values()
+    return table if names == table.column_names else pa.table(columns, names)
 
 
 def as_table(source: Any, request: Request) -> pa.Table:
@@ -131,4 +153,6 @@ def _column(name: object, values: Any) -> pa.Array | pa.ChunkedArray:
         column = pa.array(values, from_pandas=True)
         if not isinstance(getattr(column.type, "value_type", column.type), pa.ExtensionType):
             return column
-    return from_texts(list(map(spelt, values)))  # mixed types, and pandas's periods and intervals
+    return from_texts(
+        [spelt_nested(value) if isinstance(value, NESTED) else spelt(value) for value in values]
+    )  # mixed types, and pandas's periods and intervals

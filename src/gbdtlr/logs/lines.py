@@ -85,6 +85,21 @@ def read_head(file: File, skip: int) -> Lines:
     ).after(skip)
 
 
+def row_ranges(
+    file: File, start: int, size: int, row_end: Callable[[Bytes], int]
+) -> list[tuple[int, int | None]]:
+    """Ranges of about `size` bytes. `row_end` finds a row's end in bytes from mid-file, or gives 0."""
+    starts = [start]
+    while file.seekable and (offset := starts[-1] + size) < file.size:
+        with file.raw() as stream:
+            stream.seek(offset)
+            end = row_end(stream.read(MAX_ROW_BYTES + 2))
+        if not end or offset + end > file.size - size // 4:
+            break
+        starts.append(offset + end)
+    return list(zip(starts, [*starts[1:], None], strict=True))
+
+
 def cut(
     file: File, request: Request, start: int, stop: int | None, row_end: Callable[[Bytes], int]
 ) -> Iterator[Lines]:

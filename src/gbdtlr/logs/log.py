@@ -8,23 +8,27 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
 import pyarrow as pa
 
 from gbdtlr.logs.buffers import from_texts
 from gbdtlr.logs.chunks import Batch, Chunk, Part, Share, Span
 from gbdtlr.logs.delimited import Delimited
 from gbdtlr.logs.dialect import sniff
+from gbdtlr.logs.features import TAG, WEIGHT
 from gbdtlr.logs.files import File
 from gbdtlr.logs.frames import Frame
 from gbdtlr.logs.jsonlines import JsonLines
 from gbdtlr.logs.lines import read_head
 from gbdtlr.logs.listing import find_files
+from gbdtlr.logs.nested import parents, with_fields
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.logs.parquet import Parquet
-from gbdtlr.logs.request import Names, Request
+from gbdtlr.logs.request import Layout, Names, Request, fold
+from gbdtlr.logs.sparse import Sparse, sparse_form
 from gbdtlr.runtime.errors import GbdtlrError
 
-Reader = Delimited | JsonLines | Parquet
+Reader = Delimited | JsonLines | Parquet | Sparse
 _CHUNKS_PER_SHARE = 4
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*("(?:[^"\\]|\\.)*"\s*:|\})')
 
@@ -38,6 +42,7 @@ class Log:
     _names: Names  # and those of all such folders
     _source: Frame | tuple[File, ...]
     _request: Request
+    _sparse: bool = False
 
     @property
     def paths(self) -> tuple[Path, ...]:
@@ -48,6 +53,20 @@ class Log:
     @property
     def options(self) -> ReadOptions:
         return self._request.options
+
+    @property
+    def layout(self) -> Layout | None:
+        """If it is a sparse file. Namespaces that were found further on are in it too."""
+        layout = self._request.layout
+        if not (layout and self._sparse):
+            return None
+        return msgspec.structs.replace(layout, spaces=layout.spaces + self.columns[len(self.header) :])
+
+    @property
+    def implied(self) -> dict[str, str]:
+        """The columns that its format gives a role."""
+        roles = {"weight": WEIGHT, "id": TAG} if self._sparse else {}
+        return {role: name for role, name in roles.items() if name in self.columns}
 
     @property
     def repeated(self) -> str | None:
@@ -71,7 +90,7 @@ class Log:
 
     def widened(self, names: Iterable[str]) -> "Log":
         """With columns that only later rows have."""
-        new = tuple({name.casefold(): name for name in names if self.find(name) is None}.values())
+        new = tuple({fold(name): name for name in names if self.find(name) is None}.values())
         return replace(
             self, columns=self.columns + new, _names=Names(self._names.all + new, self._names.source)
         )
@@ -80,8 +99,8 @@ class Log:
         for file in () if isinstance(self._source, Frame) else self._source:
             for reader in _open(file, self._request):
                 yield reader.names.offered
-                if isinstance(reader, JsonLines):
-                    yield from (part.read([]).origins[0].columns for part in reader.parts())
+                if isinstance(reader, JsonLines | Sparse) or _records(reader):
+                    yield from (part.read([]).origins[0].columns for part in _parts(reader))
 
     def chunks(self, wanted: Iterable[str] | None = None) -> Iterator[Chunk]:
         return (chunk for share in self.shares(wanted) for chunk in share.chunks())
@@ -121,7 +140,7 @@ class _FileSpan:
 
     def parts(self) -> Iterator[Part]:
         for reader in [self.reader] if self.reader else _open(self.file, self.request):
-            for part in reader.parts():
+            for part in _parts(reader):
                 yield replace(part, read=functools.partial(self._read, reader.file, part))
 
     def _read(self, file: File, part: Part, columns: Sequence[str]) -> Batch:
@@ -151,6 +170,7 @@ def open_log(
     known: Sequence[str] = (),
     optional: Sequence[str] = (),
     every_row: bool = False,
+    layout: Layout | None = None,
     chunk_bytes: int = Request.chunk_bytes,
     chunk_rows: int = Request.chunk_rows,
 ) -> Log:
@@ -158,8 +178,11 @@ def open_log(
 
     `known` are the names that the caller expects, in training order; they help to find the header.
     `optional` are those among them that a headerless file may lack. With `every_row`, a row of empty cells counts.
+    `layout` is the training log's, if that was a sparse file.
     """
-    request = Request(options, tuple(known), tuple(optional), chunk_bytes, chunk_rows, every_row)
+    request = Request(
+        options, tuple(known), tuple(optional), chunk_bytes, chunk_rows, every_row, layout=layout
+    )
     paths = [source] if isinstance(source, str | os.PathLike) else source
     if not (
         isinstance(paths, list | tuple) and paths and all(isinstance(p, str | os.PathLike) for p in paths)
@@ -176,10 +199,39 @@ def open_log(
         )
     if isinstance(first, Delimited) and not first.dialect.header and not optional:
         request = replace(request, width=len(first.names.offered))
-    names, pairs = first.names, Counter(pair for file in files for pair in dict(file.keys).items())
-    log = Log(names.offered, names.offered, names, files, request)
+    if isinstance(first, Sparse):
+        request = replace(request, layout=first.layout)
+    names, pairs = _first_names(first), Counter(pair for file in files for pair in dict(file.keys).items())
+    log = Log(names.offered, names.offered, names, files, request, isinstance(first, Sparse))
     log = log.widened(key for (key, _), count in pairs.items() if count < len(files))
     return replace(log.widened(key for key, _ in pairs), columns=log.columns)
+
+
+def _first_names(reader: Reader) -> Names:
+    """With the fields of its records: those of its first rows, and any that the caller knows."""
+    names = reader.names
+    if _records(reader):
+        glance = replace(reader, request=replace(reader.request, chunk_bytes=1 << 20, chunk_rows=1000))
+        names = Names(next(_parts(glance)).read([]).origins[0].columns, names.source)
+    # A record that was null in all those rows, or had none of these fields.
+    outer = {*_records(reader), *(reader.names.offered if isinstance(reader, JsonLines) else ())}
+    absent = [
+        name
+        for name in reader.request.dotted
+        if names.find(name) is None and outer.intersection(parents(name))
+    ]
+    return Names([*names.all, *absent], names.source) if absent else names
+
+
+def _records(reader: Reader) -> list[str]:
+    held = reader.records if isinstance(reader, Delimited | Parquet) else ()
+    return [name for name in held if fold(name) not in reader.request.whole]
+
+
+def _parts(reader: Reader) -> Iterator[Part]:
+    if not (records := _records(reader)):
+        return reader.parts()
+    return (with_fields(part, records, reader.request.whole) for part in reader.parts())
 
 
 def _open(file: File, request: Request) -> Iterator[Reader]:
@@ -189,5 +241,7 @@ def _open(file: File, request: Request) -> Iterator[Reader]:
             yield from filter(None, [Parquet.open(content, request)])
         elif _JSON.match((head := read_head(content, request.options.skip_rows)).data):
             yield JsonLines(content, request, head.offset)
+        elif not request.options.separator and (form := sparse_form(head)) is not None:
+            yield Sparse(content, request, form, head.offset)
         elif dialect := sniff(head, request):
             yield Delimited(content, request, dialect, dialect.start)

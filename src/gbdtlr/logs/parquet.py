@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from gbdtlr.logs.chunks import Batch, Origin, Part
 from gbdtlr.logs.files import File
+from gbdtlr.logs.nested import is_record_type, parents
 from gbdtlr.logs.request import Names, Request
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
@@ -24,6 +25,7 @@ class Parquet:
     request: Request
     names: Names
     groups: tuple[tuple[int, int, int], ...]  # number, rows and bytes of each
+    records: tuple[str, ...]  # the columns that may hold them
     first_row: int = 0
 
     @classmethod
@@ -38,7 +40,8 @@ class Parquet:
             sizes = tuple(
                 (at, one.num_rows, one.total_byte_size) for at, one in enumerate(groups) if one.num_rows
             )
-        return cls(file, request, Names(names, file.name), sizes) if sizes else None
+            records = _records(stored)
+        return cls(file, request, Names(names, file.name), sizes, records) if sizes else None
 
     def split(self, size: int) -> list["Parquet"]:
         spans, start, held, row = [], 0, 0, self.first_row
@@ -56,9 +59,8 @@ class Parquet:
         step = min(request.chunk_rows, 4 * request.chunk_bytes // widest + 1)
         with self.file.raw(0) as stream:
             stored = pq.ParquetFile(stream)
-            wanted = set(
-                map(self.names.find, self.names.offered if request.wanted is None else request.wanted)
-            )
+            asked = self.names.offered if request.wanted is None else request.wanted
+            wanted = {self.names.find(one) for name in asked for one in (name, *parents(name))}
             schema = pa.schema(
                 field for at, field in enumerate(stored.schema_arrow) if at in wanted or not at
             )
@@ -101,6 +103,22 @@ class Parquet:
             len(table), lambda row: f"{self.file.name}, row {first + row + 1}", packed=tuple(packed)
         )
         return Batch.of(table.select(positions).columns, columns, origin)
+
+
+def _records(stored: pq.ParquetFile) -> tuple[str, ...]:
+    """By their type, or as text whose greatest value opens as JSON does."""
+    group = stored.metadata.row_group(0) if stored.num_row_groups else None
+    chunks = [group.column(at) for at in range(group.num_columns)] if group else []
+    greatest = {
+        chunk.path_in_schema: chunk.statistics.max_raw
+        for chunk in chunks
+        if chunk.physical_type == "BYTE_ARRAY" and chunk.is_stats_set
+    }
+    return tuple(
+        field.name
+        for field in stored.schema_arrow
+        if is_record_type(field.type) or (greatest.get(field.name) or b"").lstrip(b"[").startswith(b"{")
+    )
 
 
 def _is_text(kind: pa.DataType) -> bool:

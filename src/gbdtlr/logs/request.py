@@ -1,7 +1,10 @@
 """What a caller asks of the reader, the reader's limits, and how column names are matched."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+
+import msgspec
 
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion
@@ -10,6 +13,25 @@ from gbdtlr.runtime.unicode import nfc
 MAX_COLUMNS = 10_000
 MAX_ROW_BYTES = 1 << 20  # bounds a line and a cell of a text file
 MISSING = frozenset(["", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "?"])
+
+
+class Layout(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The columns that a sparse file's features go to. A model keeps it, so that all its files are read alike."""
+
+    spaces: tuple[str, ...] = ()  # namespaces, each with the features that no other column takes
+    numbers: tuple[str, ...] = ()  # `name:value`, which is 0 where it is absent
+    keyed: tuple[str, ...] = ()  # `name=value`
+    slots: tuple[tuple[str, int], ...] = ()  # namespaces with so many features, each of which is a column
+    ranges: tuple[tuple[str, int, int], ...] = ()  # of indices, from and below, that are one category
+
+    @property
+    def names(self) -> list[str]:
+        slots = (slot_name(space, at) for space, count in self.slots for at in range(count))
+        return [*self.spaces, *self.keyed, *(name for name, _, _ in self.ranges), *slots, *self.numbers]
+
+
+def slot_name(space: str, at: int) -> str:
+    return f"{space}.#{at + 1}"
 
 
 @dataclass(frozen=True)
@@ -24,6 +46,17 @@ class Request:
     every_row: bool = False  # whether a row of empty cells is a row, as it must be where each gets a score
     wanted: tuple[str, ...] | None = None  # the columns that will be read, if not all
     width: int | None = None  # of the log's first file, if that has no header
+    layout: Layout | None = None  # of a sparse file
+
+    @functools.cached_property
+    def whole(self) -> frozenset[str]:
+        """The folded names that are columns even if they hold records."""
+        return frozenset(map(fold, self.known))
+
+    @functools.cached_property
+    def dotted(self) -> list[str]:
+        """A model's columns that may be fields of a record. Where the record is there, they may be absent."""
+        return [name for name in self.known if "." in name and self.optional]
 
     @property
     def positional(self) -> bool:

@@ -38,8 +38,8 @@ def spelt(value: object) -> str | None:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def spelt_list(values: Any) -> str:
-    """A list as JSON."""
+def spelt_nested(values: Any) -> str:
+    """A list or a dict as JSON."""
     items = values.tolist() if isinstance(values, np.ndarray) else values
     try:
         if not (type(items) is list and items and type(items[0]) is bytes):  # JSON would have those in base64

@@ -252,7 +252,7 @@ def score(
     scorer: Scorer, keys: Keys, numbers: Singles, bags: Bags, room: Workspace, out: Doubles, unseen: Ints
 ) -> None:
     for first in range(0, len(keys), len(room.keys)):
-        rows = slice(first, first + len(room.keys))
+        rows = slice(first, min(first + len(room.keys), len(keys)))
         own = Bags(bags.bounds[rows], bags.items, bags.values)
         locate(scorer, keys[rows], numbers[rows], own, room)
         x = Sparse(room.indices[: len(out[rows])], Bags(bags.bounds[rows], room.items, room.values))

@@ -47,17 +47,6 @@ class Attribution:
             [self._of(rows.take(at)) for at in np.array_split(np.arange(rows.size), chunks)]
         )
 
-    def of_items(self, rows: Rows) -> Doubles:
-        """About what each item of the rows' bags adds through its own weight."""
-        model, bags = self._model, self._model.trace(rows)[0].bags
-        return self.per_weight * model.store.entries["beliefs"][bags.items, MEAN] * bags.values
-
-    @property
-    def per_weight(self) -> float:
-        """About what a weight of one in the linear layer adds."""
-        model = self._model
-        return float(model.objective.link[1] * (model.head.slope + self._trend) * model.plan.blend[0])
-
     def _of(self, rows: Rows) -> Doubles:
         model, (x, trace) = self._model, self._model.trace(rows)
         beliefs, baseline = model.store.entries["beliefs"], model.objective.baseline()

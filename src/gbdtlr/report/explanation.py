@@ -2,6 +2,7 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from gbdtlr.logs.texts import as_text
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.report.contributions import Attribution
 from gbdtlr.report.findings import SAMPLE_ROWS
+from gbdtlr.report.items import ItemUse, row_items, strongest_items
 from gbdtlr.report.rules import Rule, strongest
 from gbdtlr.report.tables import BLANK, Table, cell, share
 from gbdtlr.runtime.errors import GbdtlrError
@@ -66,9 +68,10 @@ class Explanation(_Printed, frozen=True):
     crosses: list[CrossUse]
     rules: list[Rule]
     factors: FactorUse | None
+    items: list[ItemUse]
 
     def __str__(self) -> str:
-        parts = [self.column_table(), self.cross_table(), self.rule_table()]
+        parts = [self.column_table(), self.cross_table(), self.item_table(), self.rule_table()]
         return "\n\n".join(part.text() for part in parts if part.rows)
 
     def column_table(self) -> Table:
@@ -99,6 +102,9 @@ class Explanation(_Printed, frozen=True):
             rows.insert(0, [f"{factors.rank} factors of {pairs}", "", f"{factors.gain:.2%}"])
         return Table(["cross", "values", "loss saved"], rows)
 
+    def item_table(self) -> Table:
+        return _item_table(self.items, self.clicks, "Each effect is the LR's, for that item or word alone.")
+
     def rule_table(self) -> Table:
         rows = [
             [" and ".join(r.conditions), share(r.support), _change(r.effect, self.clicks)] for r in self.rules
@@ -126,9 +132,13 @@ class RowExplanation(_Printed, frozen=True):
     contributions: list[Contribution]  # largest first
     score: float
     prediction: float
+    items: list[ItemUse]
 
     def __str__(self) -> str:
-        return self.table().text()
+        items = _item_table(
+            self.items, self.clicks, "Each effect is what the row would lose without that one."
+        )
+        return "\n\n".join(part.text() for part in (self.table(), items) if part.rows)
 
     def table(self) -> Table:
         clicks, form = self.clicks, "+.4f" if self.clicks else "+.5g"
@@ -148,6 +158,11 @@ class RowExplanation(_Printed, frozen=True):
             2,
             note,
         )
+
+
+def _item_table(items: list[ItemUse], clicks: bool, note: str) -> Table:
+    rows = [[item.column, item.item[:60], _change(item.effect, clicks)] for item in items]
+    return Table(["column", "item or word", "odds" if clicks else "effect"], rows, 2, note)
 
 
 def _change(value: float, clicks: bool) -> str:
@@ -182,7 +197,14 @@ def explain(model: Fitted, rows: Rows | None = None, rules: int = RULES) -> Expl
     pairs = zip(model.plan.crosses, model.summary.gains, strict=True)
     crosses = [CrossUse(model.field_columns(field), gain, codes[field]) for field, gain in pairs]
     crosses.sort(key=lambda cross: -cross.gain)
-    return Explanation(model.objective.clicks, columns, crosses, strongest(model, rules), FactorUse.of(model))
+    return Explanation(
+        model.objective.clicks,
+        columns,
+        crosses,
+        strongest(model, rules),
+        FactorUse.of(model),
+        strongest_items(model),
+    )
 
 
 def explain_log(model: Fitted, log: Log, rules: int = RULES) -> Explanation:
@@ -221,4 +243,5 @@ def explain_row(model: Fitted, log: Log, row: int) -> RowExplanation:
         sorted(found, key=lambda part: -abs(part.contribution)),
         attribution.baseline + float(parts.sum()),
         float(model.score(rows).predictions[0, 0]),
+        row_items(model, rows, replace(batch, table=batch.table.slice(row - passed, 1))),
     )

@@ -154,7 +154,11 @@ def of_held_out(
     if not model.summary.validation:
         return None
     schema, yardstick = model.schema, yardstick_at(model, threshold)
-    used = [name for name in by if any(column.name == name for column in schema.columns)]
+    used = [
+        name
+        for name in by
+        if any(column.name == name and (column.number or column.category) for column in schema.columns)
+    ]
     for name in sorted(set(by) - set(used)):  # training dropped it
         logging.getLogger("gbdtlr").warning(with_flags(not_held(name)))
 

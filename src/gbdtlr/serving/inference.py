@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.serving.served import Cell, Headers, Reply, Served, check_rows, decoded, encode
+from gbdtlr.serving.served import Headers, Reply, Scalar, Served, check_rows, decoded, encode
 
 _JSON_LENGTH = b"inference-header-content-length"  # binary tensors follow that many bytes of JSON
 SERVER = {"name": "gbdtlr", "version": version("gbdtlr"), "extensions": ["binary_tensor_data"]}
@@ -31,7 +31,7 @@ class Input(msgspec.Struct):
     name: str
     shape: list[_Size]
     datatype: str
-    data: list[Cell | tuple[Cell]] | None = None
+    data: list[Scalar | list[Scalar]] | None = None
     parameters: Parameters | None = None
 
 
@@ -51,13 +51,19 @@ _REQUEST = msgspec.json.Decoder(InferenceRequest)
 
 
 def metadata(served: Served) -> dict[str, Any]:
-    numbers = {column.name for column in served.schema.columns if not (column.category or column.time_format)}
+    columns = served.schema.columns
+    numbers = {c.name for c in columns if c.size or (c.number and not c.category and not c.time_format)}
+    sizes = {column.name: [column.size] for column in columns if column.size}
     return {
         "name": served.name,
         "versions": [served.version],
         "platform": "gbdtlr",
         "inputs": [
-            {"name": name, "datatype": "FP64" if name in numbers else "BYTES", "shape": [-1]}
+            {
+                "name": name,
+                "datatype": "FP64" if name in numbers else "BYTES",
+                "shape": [-1, *sizes.get(name, ())],
+            }
             for name in served.schema.inputs
         ],
         "outputs": [{"name": served.output, "datatype": "FP64", "shape": [-1]}],
@@ -112,21 +118,32 @@ def _columns(inputs: list[Input], tail: io.BytesIO) -> dict[str, list[Any]]:
         subject = f"Input {quoted(tensor.name)}"
         if tensor.name in columns:
             raise GbdtlrError(f"{subject} is given twice.")
-        if not tensor.shape or tensor.shape[1:] not in ([], [1]):
-            raise GbdtlrError(f"{subject} must have the shape [rows] or [rows, 1].")
+        if not tensor.shape or len(tensor.shape) > 2:
+            raise GbdtlrError(
+                f"{subject} must have the shape [rows], or [rows, items] for lists and vectors."
+            )
         if tensor.datatype != "BYTES" and tensor.datatype not in _DTYPES:
             raise GbdtlrError(f"{subject} has the unknown datatype {quoted(tensor.datatype)}.")
-        rows = tensor.shape[0]
+        rows, width = (*tensor.shape, 1)[:2]
         check_rows(rows, subject)
         if tensor.parameters and (size := tensor.parameters.binary_data_size) is not None:
             data = tail.read(size)
-            values = _unpacked(data, tensor.datatype, rows) if len(data) == size else None
+            values = _unpacked(data, tensor.datatype, rows * width) if len(data) == size else None
         else:
-            values = [value[0] if isinstance(value, tuple) else value for value in tensor.data or []]
-        if values is None or len(values) != rows:
+            values = _row_major(tensor.data or [], width)
+        if values is None or len(values) != rows * width:
             raise GbdtlrError(f"{subject} has data that does not fit its shape and datatype.")
-        columns[tensor.name] = values
+        columns[tensor.name] = (
+            values if width == 1 else [values[row * width : (row + 1) * width] for row in range(rows)]
+        )
     return columns
+
+
+def _row_major(data: list[Any], width: int) -> list[Any] | None:
+    """A tensor's data may be flat or nested."""
+    if any(isinstance(row, list) and len(row) != width for row in data):
+        return None
+    return [value for row in data for value in (row if isinstance(row, list) else [row])]
 
 
 def _unpacked(data: bytes, datatype: str, rows: int) -> list[Any] | None:
@@ -135,7 +152,7 @@ def _unpacked(data: bytes, datatype: str, rows: int) -> list[Any] | None:
         dtype = np.dtype(_DTYPES[datatype])
         return np.frombuffer(data, dtype).tolist() if len(data) == rows * dtype.itemsize else None
     values, end = [], 0
-    for _ in range(rows):
+    for _ in range(min(rows, len(data))):
         start = end + 4
         end = start + int.from_bytes(data[end:start], "little")
         values.append(data[start:end].decode(errors="backslashreplace"))

@@ -42,11 +42,11 @@ def describe(served: Served) -> Json:
     (inference,), schemas = msgspec.json.schema_components(
         [InferenceRequest], ref_template="#/components/schemas/{name}"
     )
-    cell = {"type": ["string", "number", "boolean", "null"]}
+    cell = {"type": ["string", "number", "boolean", "null", "array", "object"]}
     roles = {column.name: column.role for column in served.schema.columns}
     columns = {name: cell | {"description": roles.get(name, "time")} for name in served.schema.inputs}
     schemas["Row"] = _object(columns) | {
-        "description": "Each listed column must be in the row or in the context. Others are ignored.",
+        "description": "Each listed column must be in the row or in the context, flat or nested. Others are ignored.",
         "additionalProperties": cell,
     }
     row, text = {"$ref": "#/components/schemas/Row"}, {"type": "string"}

@@ -1,7 +1,7 @@
 """What the endpoints share: the model in service, the limits, and the form of a reply."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -15,7 +15,8 @@ MAX_BODY_BYTES = 8 << 20
 MAX_ROWS = 10_000
 MAX_CONTEXT_BYTES = 64 << 20  # times the rows, as scoring writes the context into each one
 
-Cell = str | int | float | bool | None
+Scalar = str | int | float | bool | None
+Cell = Scalar | list[Any] | dict[str, Any]
 Headers = Sequence[tuple[bytes, bytes]]
 Reply = tuple[Headers, bytes]
 JSON = (b"content-type", b"application/json")

@@ -17,7 +17,7 @@ from gbdtlr.runtime.bags import Bags
 from gbdtlr.runtime.hashing import mixed
 from gbdtlr.training.names import COMMON_ROWS
 
-_ITEMS = 1_000_000  # among which matches are sought
+_ROWS, _ITEMS = 20_000, 1_000_000  # among which matches are sought
 _MOST_COMPARED = 24  # each costs time in every row
 _LEAST_MATCHES = 5  # rows
 _KINDRED = 0.03  # the share of each column's values that the other also has, if they are of one kind
@@ -29,12 +29,12 @@ _SHORT_VECTOR = 8  # as a place or a colour is, whose dimensions mean something 
 def choose_links(schema: Schema, head: Batch) -> list[Codec]:
     if not schema.bags:
         return []
-    texts = sum(head.table[codec.name].nbytes for codec in schema.bags)
-    head = Batch(head.table[: head.rows // (texts // (8 * _ITEMS) + 1)], head.origins)
+    head = Batch(head.table[:_ROWS], head.origins)
     numbers = {codec.name for codec in schema.numbers}
     keyed = (c for c in schema.columns if c.bag or (c.category and not c.time_format))
     schema = replace(schema, columns=tuple(replace(codec, number=False) for codec in keyed))
     rows = Reading(schema, {name: name for name in schema.inputs}).rows(head)
+    rows = rows.take(slice(np.searchsorted(rows.bags.bounds[:, 0], _ITEMS)))
     bags = {codec: rows.bags.only([at]) for at, codec in enumerate(schema.bags)}
     categories = {c: keys for c, keys in zip(schema.categories, rows.keys.T, strict=True) if not c.bag}
     compared = sorted(_comparisons(bags, categories, numbers), key=lambda found: -found[0])[:_MOST_COMPARED]
@@ -103,7 +103,7 @@ def _own(codec: Codec, bags: Bags, head: Batch) -> list[Codec]:
     size = _link(codec, "size", f"{'words' if codec.bag == 'text' else 'items'} in {name}")
     keys, first, counts = np.unique(bags.items, return_index=True, return_counts=True)
     common = np.argsort(-counts, kind="stable")[: _MOST_COMMON * (codec.bag == "list")]
-    common = common[counts[common] >= max(_COMMON * head.rows, COMMON_ROWS)]
+    common = common[counts[common] >= max(_COMMON * len(bags.bounds), COMMON_ROWS)]
     common = common[: len(common) * (counts[common].sum() >= _TAG_LIKE * counts.sum())]
     texts = item_texts(codec, head.table[name], first[common].tolist())
     return [

@@ -39,21 +39,20 @@ class Texts(NamedTuple):
         for column, keys in zip(schema.categories, rows.keys.T, strict=True):
             if column.number and not column.words:
                 continue
-            texts = batch.table[column.name]
+            texts = as_text(batch.table[column.name], column.name)
             distinct, first, counts = np.unique(keys[::stride], return_index=True, return_counts=True)
             if len(distinct) <= _FEW_VALUES:  # rules name these, so none may be missed for want of counting
                 column_keys = np.ascontiguousarray(keys)
                 counts = np.array([np.count_nonzero(column_keys == key) for key in distinct], int)
             common = np.flatnonzero((counts >= COMMON_ROWS) & (distinct != MISSING_KEY))
             spelt = (
-                text.strip()[:_LONGEST]
-                for text in as_text(texts.take(from_numpy(first[common] * stride)), column.name).to_pylist()
+                text.strip()[:_LONGEST] for text in texts.take(from_numpy(first[common] * stride)).to_pylist()
             )
             found.common[column.name] = dict(zip(distinct[common].tolist(), spelt, strict=True))
             if every and not column.number and not column.bag:
-                found.distinct[column.name] = pc.utf8_trim_whitespace(
-                    pc.unique(as_text(texts, column.name))
-                ).cast(pa.large_string())
+                found.distinct[column.name] = pc.utf8_trim_whitespace(pc.unique(texts)).cast(
+                    pa.large_string()
+                )
         for at, column in enumerate(schema.bags):
             if column.bag != "vector":
                 found.common[items_of(column.name)] = _common_items(column, batch, rows, at)

@@ -20,7 +20,7 @@ from gbdtlr.columns.times import DATES, ORDER
 from gbdtlr.logs.chunks import Batch, Share
 from gbdtlr.logs.log import Log, open_log
 from gbdtlr.logs.options import ReadOptions
-from gbdtlr.logs.request import fold
+from gbdtlr.logs.request import Layout, fold
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.training.ingest import ingest
 from gbdtlr.training.job import Job
@@ -74,12 +74,14 @@ class Ingested(Job):
     alphabets: dict[str, np.ndarray]
 
 
-def open_training_log(source: object, options: Options, read: ReadOptions) -> Log:
+def open_training_log(
+    source: object, options: Options, read: ReadOptions, layout: Layout | None = None
+) -> Log:
     roles = filter(
         None, (options.label, options.time, options.id, options.weight, options.trials, options.group)
     )
     typed = (name for kind in ("categorical", "numeric", *_BAGS) for name in getattr(options, kind))
-    return open_log(source, read, known=[*roles, *typed, *options.ignore])
+    return open_log(source, read, known=[*roles, *typed, *options.ignore], layout=layout)
 
 
 def read(job: Job) -> Ingested:
@@ -127,6 +129,9 @@ def first_roles(log: Log, options: Options) -> tuple[Roles, list[str]]:
     bags = [
         (name, kind) for kind in _BAGS for name in dict.fromkeys(map(log.require, getattr(options, kind)))
     ]
+    named = {
+        role: name for role, name in log.implied.items() if name not in [*ignored, *named.values()]
+    } | named
     special = [name for role, name in named.items() if role != "group"]
     if (group := named.get("group")) and group not in categorical:
         if group == named.get("id"):  # a page view's id may be the row id too
@@ -141,7 +146,12 @@ def first_roles(log: Log, options: Options) -> tuple[Roles, list[str]]:
     columns = tuple(
         Codec(name, name in numeric, name in categorical, bag=dict(bags).get(name)) for name in inputs
     )
-    named |= {"task": options.task, "independent": options.independent, "decimal": log.options.decimal}
+    named |= {
+        "task": options.task,
+        "independent": options.independent,
+        "decimal": log.options.decimal,
+        "layout": log.layout,
+    }
     roles = Roles(
         Schema(columns, log.header, **named), dict.fromkeys(ignored, "ignored"), [], frozenset(kept)
     )
