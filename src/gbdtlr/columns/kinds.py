@@ -37,7 +37,7 @@ class Evidence:
     texts: tuple[str, ...] = ()  # some distinct cells that are not numbers
     widths: frozenset[int] = frozenset()  # of its numbers, if some are spelt like ids
     mark: Mark | None = None
-    # Of: "categorical", "time" or "duration" for its type; "NA"; "empty"; "zeros" and "digits" for exact
+    # Of: "categorical", "time" or "duration" for its type; "sparse"; "NA"; "empty"; "zeros" and "digits" for exact
     # ids; "unordered" unless it counts the rows; "counts" past 0 and 1; "undated" for a number that is no epoch.
     signs: frozenset[str] = frozenset()
     bag: Codec | None = None
@@ -73,6 +73,7 @@ class Evidence:
         signs = blank_signs(spelt(BLANK)) | _id_signs(values, ids, name)
         shown = {
             "categorical": coded,
+            "sparse": batch.origins[0].sparse,
             "unordered": any((np.diff(run.clip(-1e300, 1e300)) != 1).any() for run in runs),
             "counts": not np.isin(numbers, (0, 1)).all(),
             "undated": not _are_epochs(numbers),
@@ -113,8 +114,8 @@ class Evidence:
         number = Codec(name, number=True, category=whole, decimal=self.mark)
         if filled and "counts" not in self.signs and {t.lower() for t in self.texts} <= {*YES, *NO}:
             return replace(number, boolean=True, lenient=bool(self.texts), words=bool(self.texts))
-        if not kinds[TEXT]:
-            return number
+        if not kinds[TEXT]:  # a later cell of a sparse file may hold two ids
+            return replace(number, lenient=whole and "sparse" in self.signs)
         dressed, few = dressed_share(list(self.texts)), len(self.texts) <= _MARKERS
         marked = (
             few and kinds[TEXT] >= _LEAST_MARKED and not dressed and not re.search(r"\d", "".join(self.texts))

@@ -193,16 +193,19 @@ def _place(data: Bytes, form: int, placing: _Placing, cells: _Cells) -> tuple[in
     """Find each feature's cell. Gives the numbers of rows, pieces and unknown namespaces, and any fault."""
     text, at, rows, pieces, unknown = pointer(data), 0, 0, 0, 0
     while at < len(data) and unknown <= MAX_COLUMNS:
-        cells.starts[rows], space, turn = at, np.uint64(0), 0
+        cells.starts[rows], space, turn, taken = at, np.uint64(0), 0, -1
         at, count, fault = read_line(text, at, form, rows, cells.line, 0)
         if fault:
             return rows, pieces, unknown, fault
         for one in range(count):
             feature = cells.line[one]
             column, start, stop = _named(text, placing, feature)
+            if column == _UNKNOWN and len(placing.lows) and feature.space == -1:
+                taken = _range(placing, index_of(text, feature), taken)
+                column = placing.ranged[taken] if taken >= 0 else _UNKNOWN
             if column == _UNKNOWN:
                 space, turn = feature.space_key, turn + 1 if feature.space_key == space else 1
-                column = _spaced(text, placing, feature, turn)
+                column = _spaced(placing, feature, turn)
             if column == _UNKNOWN and unknown <= MAX_COLUMNS:
                 slot = _slot(placing.keys, feature.space_key)
                 placing.keys[slot], placing.columns[slot] = feature.space_key, _UNWANTED
@@ -235,15 +238,22 @@ def _named(text: Any, placing: _Placing, feature: Any) -> tuple[int, int, int]:
 
 
 @scanner
-def _spaced(text: Any, placing: _Placing, feature: Any, turn: int) -> int:
-    """The column of its range, of its turn in its namespace, or else of the namespace."""
-    if len(placing.lows) and feature.space == -1:
-        index, low, high = index_of(text, feature), 0, len(placing.lows)
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if placing.lows[middle] <= index else (low, middle)
-        if placing.lows[low] <= index < placing.highs[low]:
-            return placing.ranged[low]
+def _range(placing: _Placing, index: int, taken: int) -> int:
+    """The range that holds an index, or -1. One that the layout never saw may lie just below its own."""
+    low, high = 0, len(placing.lows)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if placing.lows[middle] <= index else (low, middle)
+    if not placing.lows[low] <= index < placing.highs[low]:
+        return -1
+    return low + (
+        low == taken and low + 1 < len(placing.lows) and placing.lows[low + 1] == placing.highs[low]
+    )
+
+
+@scanner
+def _spaced(placing: _Placing, feature: Any, turn: int) -> int:
+    """The column of its turn in its namespace, or else of the namespace."""
     column = placing.columns[_slot(placing.keys, feature.space_key + np.uint64(turn) * GOLDEN)]
     return placing.columns[_slot(placing.keys, feature.space_key)] if column == _UNKNOWN else column
 
