@@ -4,7 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from gbdtlr.api.model import Model, load
+    from gbdtlr.api.joining import join
+    from gbdtlr.api.model import Live, Model, load
     from gbdtlr.api.training import train
     from gbdtlr.estimators.gbdtlr import GBDTLRClassifier, GBDTLRRegressor
     from gbdtlr.estimators.leaf_encoder import LeafEncoder
@@ -16,7 +17,9 @@ __all__ = [
     "GbdtlrError",
     "GbdtlrWarning",
     "LeafEncoder",
+    "Live",
     "Model",
+    "join",
     "load",
     "train",
 ]
@@ -28,6 +31,8 @@ _HOMES = {
     "GbdtlrError": "runtime.errors",
     "GbdtlrWarning": "runtime.errors",
     "LeafEncoder": "estimators.leaf_encoder",
+    "Live": "api.model",
+    "join": "api.joining",
     "Model": "api.model",
     "load": "api.model",
     "train": "api.training",

@@ -154,3 +154,8 @@ def test_any_bytes_give_valid_columns_or_an_error(text, form):
         sparse_batch(lines, form, layout, list(dict.fromkeys(layout.names)), str).table.validate(full=True)
     except gbdtlr.GbdtlrError as fault:
         assert str(fault)[0].isdigit()
+
+
+@pytest.mark.parametrize("line", ["7,9,2023-05-18 07:00:03", "7,9,8 07:00", "7\t07:00:03\t2"])
+def test_a_time_of_day_is_no_feature(write, line):
+    assert len(open_log(write(f"{line}\n" * 3)).columns) == 3

@@ -13,13 +13,14 @@ from gbdtlr.logs.log import Log, open_log
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.model import file, measuring
 from gbdtlr.model.fitted import Fitted
-from gbdtlr.model.output import Written, scores_kind, write_parts, write_predictions
+from gbdtlr.model.output import Written, scores_kind, write_parts, write_predictions, write_scores
 from gbdtlr.report import REPORT
 from gbdtlr.runtime.atomic import Kind, check_output, replacing
 from gbdtlr.runtime.executor import Executor
 from gbdtlr.training.job import Progress, silent
 
 if TYPE_CHECKING:
+    from gbdtlr.api.backtesting import Backtest
     from gbdtlr.report.findings import Findings
     from gbdtlr.training.update import Updated
 
@@ -106,6 +107,23 @@ class Opened:
             measured = self.evaluate(executor, **asked)
         save_report(self.model, measured.findings, report)
         return measured
+
+    def backtest(
+        self, every: object, output: Path | None, report: Path | None, threads: int | None
+    ) -> "Backtest":
+        from gbdtlr.api.backtesting import backtest
+
+        self._check_output(output, scores_kind(self.model))
+        self._check_output(report, REPORT)
+        if output and report:
+            check_output(report, REPORT, [output])
+        with executor_for(threads) as executor:
+            done = backtest(self.model, self.log, every, executor)
+        if output:
+            with replacing(output) as stream:
+                write_scores(self.model, self.log, done.scores, stream, os.fspath(output))
+        save_report(self.model, done.findings, report)
+        return done
 
     def update(
         self, output: Path | None, force: bool, threads: int | None, progress: Progress = silent

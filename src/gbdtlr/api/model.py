@@ -11,6 +11,7 @@ from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.errors import GbdtlrError, warn
 
 if TYPE_CHECKING:
+    from gbdtlr.live.session import Session
     from gbdtlr.report.explanation import Explanation, RowExplanation
     from gbdtlr.report.report import Report
 
@@ -119,6 +120,29 @@ class Model:
         warn(updated.notes)
         return Model(updated.model)
 
+    def live(self) -> "Live":
+        """A loop that starts from this model, which was trained with `live=`, and learns from what it shows."""
+        from gbdtlr.live.session import Session
+
+        return Live(Session(self._fitted))
+
+    def backtest(
+        self,
+        data: object,
+        *,
+        every: object = None,
+        output: Path | None = None,
+        report: Path | None = None,
+        threads: int | None = None,
+        **read: Any,
+    ) -> dict[str, Any]:
+        """Replay labelled rows as production would have met them.
+
+        The result is that of `gbdtlr backtest --json`, with `scores` in the log's order.
+        """
+        done = self._open(data, read).backtest(every, output, report, threads)
+        return done.as_dict() | {"scores": done.scores}
+
     def save(self, path: Path) -> None:
         """Write the model to one file. A failure leaves any earlier file whole."""
         file.save(self._fitted, path)
@@ -132,7 +156,8 @@ class Model:
     def validation(self) -> dict[str, Any] | None:
         """The figures on the rows that training held back, or on the latest update; None if those were too few."""
         found = self._fitted.summary.validation
-        return found.as_dict() if found else None
+        live = self._fitted.live and self._fitted.live.validation
+        return found.as_dict() | ({"live": live.as_dict()} if live else {}) if found else None
 
     def _open(self, data: object, read: dict[str, Any], *, scoring: bool = False) -> Opened:
         return Opened.of(self._fitted, data, ReadOptions(**read), scoring=scoring)
@@ -146,6 +171,25 @@ class Model:
             f"<gbdtlr.Model of {model.schema.label!r}: {len(model.schema.inputs)} columns,"
             f" {len(model.plan.crosses)} crosses, {model.head.forest.n_trees} trees, {model.summary.rows:,} rows>"
         )
+
+
+class Live:
+    """A live model at work. Time moves on with the rows' own time column. It is safe to share between threads."""
+
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+
+    def predict_one(self, row: Mapping[str, Any], id: object = None) -> float:
+        """Score a row. With an `id` it counts as shown, and is learned once the model's delay has passed."""
+        return self._session.predict_one(row, id)
+
+    def click(self, id: object, amount: float = 1.0) -> bool:
+        """Report an impression's click or, for a regression, its amount. False if it is unknown or has closed."""
+        return self._session.click(id, amount)
+
+    def snapshot(self) -> Model:
+        """The model as it stands, open impressions included. Its `live()` carries on from here."""
+        return Model(self._session.snapshot())
 
 
 def load(path: Path) -> Model:

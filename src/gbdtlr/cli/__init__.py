@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from gbdtlr.cli import demo, evaluate, explain, predict, serve, train, update
+from gbdtlr.cli import backtest, demo, evaluate, explain, join, predict, serve, train, update
 from gbdtlr.cli.options import expanded
 from gbdtlr.runtime.errors import GbdtlrError, printable, with_flags
 
@@ -17,9 +17,11 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    join.join,
     train.train,
     predict.predict,
     evaluate.evaluate,
+    backtest.backtest,
     explain.explain,
     update.update,
     serve.serve,

@@ -48,6 +48,7 @@ def train(
         terminal.note(with_flags(text))
     figures = {
         "validation": model.summary.validation,
+        **({"live": model.live.validation} if model.live else {}),
         "test": done.tested.evaluation if done.tested else None,
     }
     if as_json:
@@ -77,6 +78,7 @@ def _facts(model: "Fitted") -> dict[str, Any]:
         "columns": model.roles,
         "crosses": list(map(model.field_name, model.plan.crosses)),
         "factors": msgspec.to_builtins(FactorUse.of(model)),
+        **({"tracks": model.tracks} if model.live else {}),
         "forests": model.head.forests,
         "trees": model.head.forest.n_trees,
         "convergence": msgspec.to_builtins(model.summary.convergence),
@@ -98,6 +100,8 @@ def _show(model: "Fitted", seconds: float) -> None:
         ]
     if factors := FactorUse.of(model):
         by_role["factors"] = [str(factors)]
+    if model.live:
+        by_role["followed live"] = [" x ".join(track) or "all rows" for track in model.tracks]
     print(Table(["", ""], [(role, ", ".join(names)) for role, names in by_role.items()], words=2).text())
     fit, head = model.summary.convergence, model.head
     print(

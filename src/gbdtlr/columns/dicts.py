@@ -7,6 +7,8 @@ from itertools import chain, cycle
 from typing import Any
 
 from gbdtlr.columns.codec import Codec
+from gbdtlr.columns.reading import Reading
+from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.logs.buffers import from_texts
 from gbdtlr.logs.chunks import Batch, Origin
@@ -25,6 +27,7 @@ class Speller:
     """Safe to call from many threads. A `context` holds values that rows share; a row's own value wins."""
 
     def __init__(self, schema: Schema) -> None:
+        self._schema = schema
         self._codecs, self._names = schema.cells, [codec.column for codec in schema.cells]
         self._known, self._pick = frozenset(self._names), _picker(self._names)
         self._verbatim = all(codec.verbatim for codec in self._codecs)
@@ -59,8 +62,8 @@ class Speller:
                 )
         return b"\0".join([self.one(self._merged(row, context)) for row in rows])
 
-    def batch(self, rows: Sequence[Row], context: Row | None, where: Callable[[int], str]) -> Batch:
-        """The rows as a table, which is slower, but whose reading can name a fault."""
+    def read(self, rows: Sequence[Row], context: Row | None, where: Callable[[int], str]) -> Rows:
+        """Read the rows as a table, which is slower, but can name a fault."""
         cells = []
         for at, row in enumerate(rows):
             try:
@@ -68,7 +71,8 @@ class Speller:
             except GbdtlrError as fault:
                 raise GbdtlrError(f"{where(at)}: {fault.text}") from None
         columns = dict(zip(self._names, map(from_texts, zip(*cells, strict=True)), strict=True))
-        return Batch.of(list(columns.values()), list(columns), Origin(len(rows), where))
+        batch = Batch.of(list(columns.values()), list(columns), Origin(len(rows), where))
+        return Reading(self._schema, {name: name for name in columns}).rows(batch)
 
     def _alike(self, rows: Sequence[Row], context: Row) -> bytes:
         """For rows that all hold the same columns, under their exact names; else a KeyError.

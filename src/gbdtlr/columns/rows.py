@@ -1,6 +1,7 @@
 """Rows of a log as arrays: a key for each category and a float for each number."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.schema import Schema
 from gbdtlr.runtime.arrays import Doubles, Keys, Positions, Singles
 from gbdtlr.runtime.bags import Bags
-from gbdtlr.runtime.hashing import GOLDEN, mix
+from gbdtlr.runtime.hashing import GOLDEN, mix, mixed
 from gbdtlr.runtime.jit import kernel
 
 
@@ -90,6 +91,13 @@ class Rows(NamedTuple):
             self.label.view(np.uint64),
             self.time.view(np.uint64),
         )
+
+
+def joint_keys(keys: Keys, columns: Iterable[int]) -> Keys:
+    """One key for each row, from those of some of its categories."""
+    return functools.reduce(
+        lambda joint, at: mixed((joint ^ keys[:, at]) + GOLDEN), columns, np.zeros(len(keys), np.uint64)
+    )
 
 
 @kernel

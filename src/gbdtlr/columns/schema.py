@@ -25,6 +25,7 @@ class Schema(msgspec.Struct, frozen=True):
     trials: str | None = None  # with it, the label counts clicks
     group: str | None = None  # it may be an input too
     independent: bool = False  # the user has said that no rows are copies, counts or groups
+    timed: bool = False  # a row to be scored must have its time, as in the live loop
     decimal: Mark | None = None  # of amounts and weights
     layout: Layout | None = None  # if the log was a sparse file
 
@@ -57,6 +58,6 @@ class Schema(msgspec.Struct, frozen=True):
     def cells(self) -> tuple[Codec, ...]:
         """A codec for each cell of a row to be scored: its time if ages need that, then the inputs."""
         read = tuple(codec for codec in self.columns if not codec.link)
-        if self.time and any(codec.age for codec in read):
+        if self.time and (self.timed or any(codec.age for codec in read)):
             return Codec(self.time, time_format=self.time_format), *read
         return read

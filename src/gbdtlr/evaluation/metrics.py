@@ -59,7 +59,7 @@ class Confusion(msgspec.Struct, frozen=True):
 
 
 class Evaluation(msgspec.Struct, frozen=True):
-    """The figures of each of `MODELS` on some rows, and how those rows were chosen."""
+    """The figures of each model on some rows, and how those rows were chosen."""
 
     rows: int
     method: str
@@ -145,6 +145,9 @@ class Yardstick:
     clicks: bool  # else amounts
     average: float  # of the training labels
     threshold: float
+    models: tuple[str, ...] = (
+        MODELS  # the first is measured against the others, of which the last is the average
+    )
 
     @property
     def entropy(self) -> float:
@@ -161,7 +164,7 @@ class Yardstick:
 
 @dataclass(frozen=True)
 class Tally:
-    """Sums over rows, for each of `MODELS`. Tallies of separate rows add."""
+    """Sums over rows, for each of the yardstick's models. Tallies of separate rows add."""
 
     yardstick: Yardstick
     rows: int
@@ -178,7 +181,7 @@ class Tally:
         predictions: Doubles,
         trials: Doubles | None = None,
     ) -> "Tally":
-        """`predictions` is [rows, 3]: every model but the average. A row may be the mean of several `trials`."""
+        """`predictions` has a column for each model but the average. A row may be the mean of several `trials`."""
         trials = np.ones(len(label)) if trials is None else trials
         rows = round(trials.sum())
         if yardstick.clicks and len(
@@ -236,7 +239,10 @@ class Tally:
             else None
         )
         return Evaluation(
-            self.rows, method, {name: self._figures(at) for at, name in enumerate(MODELS)}, confusion
+            self.rows,
+            method,
+            {name: self._figures(at) for at, name in enumerate(self.yardstick.models)},
+            confusion,
         )
 
     def _gain(self, model: int) -> dict[str, Any]:

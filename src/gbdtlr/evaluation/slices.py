@@ -33,6 +33,7 @@ class Slice(msgspec.Struct, frozen=True, omit_defaults=True):
     ne: float | None = None
     own_ne: float | None = None  # against these rows' own click rate instead of the training rate
     rmse: float | None = None
+    frozen: float | None = None  # in a backtest, the NE or RMSE of the model left frozen
 
     @classmethod
     def of(cls, value: str | None, sums: Doubles, yardstick: Yardstick) -> "Slice":

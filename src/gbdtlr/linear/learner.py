@@ -68,18 +68,24 @@ def _learn(
     beliefs: Doubles, x: Sparse, offsets: Doubles, label: Doubles, weight: Doubles, logistic: bool
 ) -> None:
     for row in range(len(label)):
-        mean, variance = _margin(beliefs, x, row)
-        mean += offsets[row]
-        if logistic:
-            slope, curvature = logistic_step(mean, variance, label[row], weight[row])
-        else:
-            curvature = weight[row] / (1 + variance * weight[row])
-            slope = curvature * (label[row] - mean)
-        for field in range(x.indices.shape[1]):
-            _move(beliefs, x.indices[row, field], slope, curvature)
-        for at in row_items(x.bags, row):
-            value = x.bags.values[at]
-            _move(beliefs, x.bags.items[at], slope * value, curvature * value * value)
+        learn_row(beliefs, x, row, offsets[row], label[row], weight[row], logistic)
+
+
+@scanner
+def learn_row(
+    beliefs: Doubles, x: Sparse, row: int, offset: float, label: float, weight: float, logistic: bool
+) -> None:
+    mean, variance = _margin(beliefs, x, row)
+    if logistic:
+        slope, curvature = logistic_step(mean + offset, variance, label, weight)
+    else:
+        curvature = weight / (1 + variance * weight)
+        slope = curvature * (label - (mean + offset))
+    for field in range(x.indices.shape[1]):
+        _move(beliefs, x.indices[row, field], slope, curvature)
+    for at in row_items(x.bags, row):
+        value = x.bags.values[at]
+        _move(beliefs, x.bags.items[at], slope * value, curvature * value * value)
 
 
 @scanner

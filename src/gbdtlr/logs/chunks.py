@@ -10,6 +10,8 @@ from gbdtlr.logs.request import Names
 from gbdtlr.runtime.arrays import Flags
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
+_HEAD_ROWS, _HEAD_CELLS, _HEAD_BYTES = 50_000, 2_000_000, 64 << 20
+
 
 class Origin(NamedTuple):
     """Where a run of rows came from, and what that shows of how its numbers are written."""
@@ -119,3 +121,19 @@ class Share:
                 held, fill = [], 0.0
         if held:
             yield Chunk(tuple(held))
+
+
+def first_rows(shares: list[Share], names: list[str]) -> Batch:
+    """The same first rows however the log is cut into files and chunks, while their types agree."""
+    wanted, batches = min(_HEAD_ROWS, max(_HEAD_CELLS // len(names), 1000)), list[Batch]()
+    size = 0
+    for batch in (chunk.read(names) for share in shares for chunk in share.chunks()):
+        if batches and batch.table.schema != batches[0].table.schema:
+            break
+        batches += [Batch(batch.table[:wanted], batch.origins)] if batch.rows else []
+        size += sum(batch.typed(name).nbytes for name in batch.table.column_names)
+        if (wanted := wanted - batch.rows) <= 0 or size > _HEAD_BYTES:
+            break
+    if not batches:
+        raise GbdtlrError("The log has no rows.")
+    return Batch.join(batches)

@@ -14,6 +14,7 @@ from gbdtlr.logs.buffers import from_numpy, from_texts, text_view
 from gbdtlr.logs.chunks import Batch, Origin, Part
 from gbdtlr.logs.dialect import Dialect, folded
 from gbdtlr.logs.files import File
+from gbdtlr.logs.formulas import unescaped
 from gbdtlr.logs.lines import Bytes, Lines, cut, last_line_end, row_ranges
 from gbdtlr.logs.nested import are_records
 from gbdtlr.logs.request import MAX_ROW_BYTES, Names, Request, fold
@@ -89,7 +90,7 @@ class Delimited:
                         f"{where(row)}, column {position + 1}: {quoted(value)} stands in a column that has no"
                         " name and was empty until here. Name the column in a header."
                     )
-        return Batch.of([table[str(position)] for position in positions], columns, origin)
+        return Batch.of(unescaped([table[str(position)] for position in positions], data), columns, origin)
 
     def _parse(self, data: Bytes, positions: list[int], uneven: str | None = None) -> pa.RecordBatch | None:
         """None if the text is not UTF-8, or if a row is uneven and is not to be skipped."""

@@ -12,7 +12,7 @@ import msgspec
 import pyarrow as pa
 
 from gbdtlr.logs.buffers import from_texts
-from gbdtlr.logs.chunks import Batch, Chunk, Part, Share, Span
+from gbdtlr.logs.chunks import Batch, Chunk, Part, Share, Span, first_rows
 from gbdtlr.logs.delimited import Delimited
 from gbdtlr.logs.dialect import sniff
 from gbdtlr.logs.features import TAG, WEIGHT
@@ -95,12 +95,19 @@ class Log:
             self, columns=self.columns + new, _names=Names(self._names.all + new, self._names.source)
         )
 
+    def surveyed(self) -> "Log":
+        """With all the columns that only later rows have."""
+        return functools.reduce(Log.widened, self._later_columns(), self)
+
     def _later_columns(self) -> Iterator[Iterable[str]]:
         for file in () if isinstance(self._source, Frame) else self._source:
             for reader in _open(file, self._request):
-                yield reader.names.offered
+                yield (name for name in reader.names.offered if name not in _records(reader))
                 if isinstance(reader, JsonLines | Sparse) or _records(reader):
                     yield from (part.read([]).origins[0].columns for part in _parts(reader))
+
+    def first_rows(self, names: list[str]) -> Batch:
+        return first_rows(self.shares(names), names)
 
     def chunks(self, wanted: Iterable[str] | None = None) -> Iterator[Chunk]:
         return (chunk for share in self.shares(wanted) for chunk in share.chunks())

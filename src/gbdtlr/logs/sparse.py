@@ -23,7 +23,8 @@ from gbdtlr.runtime.jit import kernel, scanner, uncounted_kernel
 from gbdtlr.runtime.memory import pointer
 
 _NUMBER = rb"[-+]?[\d.]+(?:[eE][-+]?\d+)?"
-_LABELLED = rb"\s*(?:[-+\d.,eE]+\s+)?(?:qid:\S+\s+)?"
+_LABELLED = rb"\s*(?:(?:%b|\d+(?:,\d+)+)\s+)?(?:qid:\S+\s+)?" % _NUMBER
+_CLOCK = re.compile(rb"[^:]*\d?\d:\d\d(:\d\d)?")  # a line whose one "feature" is a time of day
 _LINES = {
     LIBSVM: re.compile(rb"%b(?:\d+:%b(?:\s+|$))++(?:#.*)?" % (_LABELLED, _NUMBER)),
     LIBFFM: re.compile(rb"%b(?:\d+:\d+:%b(?:\s+|$))++(?:#.*)?" % (_LABELLED, _NUMBER)),
@@ -45,12 +46,10 @@ def sparse_form(head: Lines) -> int | None:
         line.strip() for line in head.data.splitlines()[:50] if line.strip() and not line.startswith(b"#")
     ]
     filled = [line for line in lines if not re.fullmatch(_NUMBER, line)]
+    parted = any(len(line.split()) > 1 for line in filled) and not all(map(_CLOCK.fullmatch, filled))
     for form, pattern in _LINES.items():
-        if (
-            filled
-            and sum(bool(pattern.fullmatch(line)) for line in filled) > len(filled) / 2
-            and b" " in b"".join(filled).replace(b"\t", b" ")
-        ):
+        fits = [bool(pattern.fullmatch(line)) for line in filled]
+        if parted and fits[0] and sum(fits) > len(fits) / 2:
             return form
     found = [match for line in lines if (match := _VOWPAL.fullmatch(line))]
     if not found or found[0][0] != lines[0] or len(found) < 0.9 * len(lines):

@@ -1,5 +1,7 @@
 """What must hold of a loaded model, since kernels check no bounds."""
 
+import itertools
+
 import numpy as np
 
 from gbdtlr.columns.items import MAX_DIMENSIONS
@@ -9,6 +11,9 @@ from gbdtlr.features.plan import FACTORS, MAX_ORDER, NUMBER
 from gbdtlr.features.store import Store
 from gbdtlr.linear.learner import VARIANCE
 from gbdtlr.model.fitted import Fitted
+from gbdtlr.model.live_stage import BELIEF, PRIOR, WEIGHT_COLUMNS, LiveStage
+from gbdtlr.model.parts import Head
+from gbdtlr.runtime.arrays import Records
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.runtime.lanes import LANES
 
@@ -19,7 +24,15 @@ _LARGEST_FACTOR = 1e6  # and products of these, as 32-bit floats
 
 def check(model: Fitted) -> None:
     """Raise unless every shape and index is in range, and every weight is finite."""
-    for check_part in (_check_plan, _check_bags, _check_store, _check_factors, _check_head, _check_summary):
+    for check_part in (
+        _check_plan,
+        _check_bags,
+        _check_store,
+        _check_factors,
+        _check_head,
+        _check_live,
+        _check_summary,
+    ):
         check_part(model)
 
 
@@ -39,7 +52,12 @@ def _check_plan(model: Fitted) -> None:
     used = np.arange(MAX_ORDER) < fields["order"][:, None]
     _require((fields["sources"][used] < categories + len(plan.binnings) + len(schema.bags)).all(), "fields")
     _require(np.isin(np.arange(categories), fields["sources"][fields["order"] == 1, 0]).all(), "fields")
-    kind, source = plan.features["kind"], plan.features["source"]
+    _check_features(model, plan.features)
+
+
+def _check_features(model: Fitted, features: Records) -> None:
+    plan, numbers, fields = model.plan, len(model.schema.numbers), model.plan.fields
+    kind, source = features["kind"], features["source"]
     limits = np.select([kind == NUMBER, kind == FACTORS], [numbers, len(plan.paired) // 2], len(fields))
     _require(((kind <= FACTORS) & (source < limits)).all(), "features")
 
@@ -114,15 +132,76 @@ def _check_head(model: Fitted) -> None:
     _require(0 < objective.average < 1 or not objective.clicks, "click rate")
     _require(min(objective.spread, objective.weight_scale, head.prior) > 0, "scales")
     _require(0 < objective.negatives_kept <= 1, "scales")
+    _require(max(abs(objective.average), objective.spread) < _LARGEST, "weights")
+    _check_trees(head)
+
+
+def _check_trees(head: Head) -> None:
     forest, bounds = head.forest, head.bounds
     forest.validate()
     _require(forest.n_trees <= _MAX_WIDTH and len(forest.base_score) == 1, "trees")
     _require(len(bounds) > 1 and bounds[0] == 0 and bounds[-1] == forest.n_trees, "forests")
     _require((bounds[1:] >= bounds[:-1]).all(), "forests")
     _require(len(head.means) == len(head.variances) == len(head.support) == len(forest.leaf_values), "leaves")
-    terms = head.intercept, head.slope, head.start, objective.average, objective.spread
+    terms = head.intercept, head.slope, head.start, head.prior
     for weights in (head.means, head.variances, forest.leaf_values, terms):
         _require((np.abs(weights) < _LARGEST).all(), "weights")
+
+
+def _check_live(model: Fitted) -> None:
+    if model.live is None:
+        return
+    arrays, pace, head, plan = model.live.arrays, model.live.pace, model.live.head, model.plan
+    _check_trees(head)
+    _check_features(model, arrays["features"])
+    tracks, weights, bags = arrays["tracks"], arrays["weights"], len(plan.scalings)
+    _require(model.schema.time and pace.delay >= 0 and min(pace.longest_gap, *pace.half_lives) > 0, "pace")
+    _require(len(tracks) <= _MAX_WIDTH and (tracks["order"] <= MAX_ORDER).all(), "tracks")
+    _require((tracks["sources"] < max(len(model.schema.categories), 1)).all(), "tracks")
+    _require(len(model.schema.categories) or not tracks["order"].any(), "tracks")
+    _require(
+        len(weights) > len(plan.fields) and weights.shape[1] == WEIGHT_COLUMNS and len(arrays["recency"]) > 1,
+        "state",
+    )
+    _require(
+        all(len(arrays[name]) == len(arrays[f"{name}.keys"]) for name in ("weights", "recency")), "state"
+    )
+    _require(arrays["leaves"].shape == (len(head.means) + 1, 2) and arrays["clock"].shape == (1,), "state")
+    for beliefs in (weights, arrays["leaves"]):
+        _require(max(beliefs.max(), -beliefs.min()) < _LARGEST, "state")
+    _require(
+        min(weights[:, BELIEF + VARIANCE : PRIOR + 1].min(), arrays["leaves"][:, VARIANCE].min(), head.prior)
+        >= 0,
+        "state",
+    )
+    widths = {"indices": len(plan.fields) - bags, "tracked": len(tracks), "bounds": bags + bool(bags)}
+    _check_queue(model.live, widths | {"leaves": int(np.diff(head.bounds).max())})
+
+
+def _check_queue(stage: LiveStage, widths: dict[str, int]) -> None:
+    queue = {
+        name.removeprefix("queue."): array
+        for name, array in stage.arrays.items()
+        if name.startswith("queue.")
+    }
+    clock, impressions, head = stage.arrays["clock"][0], queue["impressions"], stage.head
+    _require(all(queue[name].shape == (len(impressions), width) for name, width in widths.items()), "queue")
+    _require(
+        0 == clock["open"] == clock["untaught"] <= clock["unseen"] <= clock["end"] == len(impressions),
+        "queue",
+    )
+    _require(0 <= clock["dropped"] < 2**62 and np.isfinite([clock["now"], clock["active"]]).all(), "queue")
+    _require(
+        all((np.abs(impressions[name]) < _LARGEST).all() for name in ("label", "weight", "margin")), "queue"
+    )
+    for name, table in (("indices", "weights"), ("items", "weights"), ("tracked", "recency")):
+        _require(queue[name].max(initial=0) < len(stage.arrays[table]), "queue")
+    ends = np.concatenate([[0], queue["bounds"].ravel(), [len(queue["items"])]])
+    _require((np.diff(ends) >= 0).all() and len(queue["values"]) == len(queue["items"]), "queue")
+    _require((impressions["forest"] < head.forests).all(), "queue")
+    for forest, (first, stop) in enumerate(itertools.pairwise(head.bounds)):
+        leaves = queue["leaves"][impressions["forest"] == forest, : stop - first]
+        _require((leaves < np.diff(head.forest.leaf_offsets)[first:stop]).all(), "queue")
 
 
 def _check_summary(model: Fitted) -> None:

@@ -7,21 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from gbdtlr.columns.cells import SPARE_BYTES, TEXT
-from gbdtlr.columns.codec import Cells, read_cells, records
 from gbdtlr.columns.dicts import Row, Speller
-from gbdtlr.columns.items import ItemRoom, read_bags
-from gbdtlr.columns.links import fill_links, link_records
-from gbdtlr.columns.reading import Reading
-from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
+from gbdtlr.columns.spelt_rows import RowReader, read_rows
 from gbdtlr.model.scoring import CACHED_ROWS, Scorer, Workspace, score
 from gbdtlr.runtime.arrays import Doubles, Ints
 from gbdtlr.runtime.box import boxed
 from gbdtlr.runtime.errors import GbdtlrError
-from gbdtlr.runtime.jit import bound, kernel, scanner
+from gbdtlr.runtime.jit import bound, kernel
 
-_CACHED_ITEMS = 1 << 19  # in those rows; more are read as a table is
 _NOT_COUNTED = np.zeros(0, np.int64)
 
 
@@ -29,27 +23,9 @@ class DictScorer(threading.local):
     """Each thread that uses it runs `__init__` again, and so has room of its own."""
 
     def __init__(self, schema: Schema, scorer: Scorer) -> None:
-        self._schema, self._scorer, self._speller = schema, scorer, Speller(schema)
-        keys = np.empty((CACHED_ROWS, len(schema.categories)), np.uint64)
-        rows = Rows.of(keys, np.empty((CACHED_ROWS, len(schema.numbers)), np.float32))
-        read = sum(codec.number for codec in schema.cells)  # the other numbers are links
-        cells, bagged = (
-            Cells(keys.reshape(-1), np.empty(CACHED_ROWS * read), np.empty(CACHED_ROWS * read, np.uint8)),
-            None,
-        )
-        if schema.bags:
-            bagged = ItemRoom.of(CACHED_ROWS, len(schema.bags), _CACHED_ITEMS), link_records(schema)
-            rows = rows._replace(bags=bagged[0].bags)
-        starts, spare = (
-            np.empty(CACHED_ROWS * len(schema.cells) + 1, np.int32),
-            np.empty(SPARE_BYTES, np.uint8),
-        )
-        room = Workspace.room(scorer, rows)
-        box, out = (
-            boxed((scorer, records(schema.cells), starts, cells, spare, rows, room, bagged)),
-            np.empty((1, 1)),
-        )
-        self._categories = keys.shape[1]
+        self._scorer, self._speller = scorer, Speller(schema)
+        reader, self._categories = RowReader.of(schema, CACHED_ROWS), len(schema.categories)
+        box, out = boxed((scorer, reader, Workspace.room(scorer, reader.rows))), np.empty((1, 1))
         self._own = bound(_score_text, box, b"", out, _NOT_COUNTED), box, self._speller.one, out
 
     def one(self, row: Row) -> float:
@@ -79,9 +55,7 @@ class DictScorer(threading.local):
         out: Doubles,
         unseen: Ints,
     ) -> None:
-        rows = Reading(self._schema, {name: name for name in self._schema.inputs}).rows(
-            self._speller.batch(given, context, where)
-        )
+        rows = self._speller.read(given, context, where)
         score(
             self._scorer, rows.keys, rows.numbers, rows.bags, Workspace.room(self._scorer, rows), out, unseen
         )
@@ -90,38 +64,14 @@ class DictScorer(threading.local):
 @kernel
 def _score_text(box: Any, text: bytes, out: Doubles, unseen: Ints) -> bool:
     """False if a cell needs a closer look."""
-    scorer, codecs, starts, cells, spare, rows, room, bagged = box.value
-    end = -1
+    scorer, reader, room = box.value
+    rows, start = reader.rows, 0
     for first in range(0, len(out), CACHED_ROWS):
         size = min(CACHED_ROWS, len(out) - first)
-        for cell in range(size * len(codecs)):
-            starts[cell] = end = end + 1
-            while end < len(text) and text[np.uint64(end)]:
-                end += 1
-        starts[size * len(codecs)] = end + 1
-        if first + size == len(out) and end != len(text):  # a cell holds a NUL of its own
-            return False
-        read_cells(codecs, text, starts[: size * len(codecs) + 1], 1, cells, spare)
-        read = len(cells.numbers) // CACHED_ROWS
-        for row in range(size):
-            for column in range(read):
-                if cells.kinds[row * read + column] == TEXT:
-                    return False
-                rows.numbers[row, column] = cells.numbers[row * read + column]
-        if not _read_bags(bagged, codecs, text, starts[: size * len(codecs) + 1], rows, size):
+        start = read_rows(reader, text, start, size, first + size == len(out))
+        if start < 0:
             return False
         score(
             scorer, rows.keys[:size], rows.numbers[:size], rows.bags, room, out[first : first + size], unseen
         )
-    return True
-
-
-@scanner
-def _read_bags(bagged: Any, codecs: Any, text: bytes, starts: Any, rows: Rows, size: int) -> bool:
-    """For a model without bags, Numba compiles none of this."""
-    if bagged is not None:
-        room, links = bagged
-        if read_bags(codecs, text, starts, 1, room) >= 0:
-            return False
-        fill_links(links, room.bags, rows.keys[:size], rows.numbers, room.table)
     return True

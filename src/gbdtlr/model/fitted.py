@@ -14,6 +14,7 @@ from gbdtlr.features.plan import Plan
 from gbdtlr.features.store import Store
 from gbdtlr.linear.design import Sparse
 from gbdtlr.model.dicts import DictScorer
+from gbdtlr.model.live_stage import LiveStage
 from gbdtlr.model.parts import Head, Objective, Scored, Summary
 from gbdtlr.model.scoring import Scorer, Trace, Workspace, score
 from gbdtlr.model.sketch import Sketch
@@ -34,6 +35,7 @@ class Fitted:
     head: Head
     sketch: Sketch
     summary: Summary
+    live: LiveStage | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(dataclasses.replace(self))  # without the compiled forms
@@ -83,6 +85,12 @@ class Fitted:
         """The columns that have factors."""
         columns = self.schema.categories + self.schema.bags
         return [[columns[at].name for at in pair] for pair in self.plan.paired.reshape(-1, 2)]
+
+    @property
+    def tracks(self) -> list[list[str]]:
+        """The columns that a live model follows. An empty list stands for all the traffic."""
+        tracks = self.live.arrays["tracks"].tolist() if self.live else []
+        return [[self.sources[at].name for at in sources[:order]] for order, sources, _ in tracks]
 
     @property
     def rank(self) -> int:

@@ -7,10 +7,12 @@ import msgspec
 import numpy as np
 
 from gbdtlr.columns.schema import Schema
+from gbdtlr.evaluation.metrics import Evaluation
 from gbdtlr.features.index import SLOT
 from gbdtlr.features.plan import BINNING, FEATURE, FIELD, SCALING, Plan
 from gbdtlr.features.store import Store
 from gbdtlr.model.fitted import Fitted
+from gbdtlr.model.live_stage import ARRAYS, TRACK_FEATURES, LiveStage, Pace
 from gbdtlr.model.parts import Head, Objective, Summary
 from gbdtlr.model.sketch import Sketch
 from gbdtlr.trees.forest import DTYPES, Forest
@@ -43,24 +45,35 @@ class _Array(msgspec.Struct):
     offset: int  # bytes past the header
 
 
+class _Live(msgspec.Struct):
+    pace: Pace
+    validation: Evaluation | None
+
+
 class _Header(msgspec.Struct):
     schema: Schema
     objective: Objective
     summary: Summary
     numbers: dict[str, float]
+    live: _Live | None = None
 
 
 def write(model: Fitted) -> tuple[bytes, list[Any]]:
     """The header, and the pieces that follow it."""
     parts = vars(model) | {"forest": model.head.forest}
+    parts |= {"live.head": model.live.head, "live.forest": model.live.head.forest} if model.live else {}
+    kinds = {part: part.removeprefix("live.") for part in parts}
     numbers = {
-        f"{part}.{name}": float(getattr(parts[part], name)) for part in _NUMBERS for name in _NUMBERS[part]
+        f"{part}.{name}": float(getattr(parts[part], name))
+        for part, kind in kinds.items()
+        for name in _NUMBERS.get(kind, ())
     }
     arrays = {
         f"{part}.{name}": np.ascontiguousarray(getattr(parts[part], name), dtype)
-        for part, vectors in _VECTORS.items()
-        for name, dtype in vectors.items()
+        for part, kind in kinds.items()
+        for name, dtype in _VECTORS.get(kind, {}).items()
     }
+    arrays |= {f"live.{name}": model.live.arrays[name] for name in ARRAYS} if model.live else {}
     for part, prefix in _ENTRIES.items():
         arrays |= {prefix + name: array for name, array in getattr(model, part).entries.items()}
     described, pieces, size = {}, list[Any](), 0
@@ -70,7 +83,8 @@ def write(model: Fitted) -> tuple[bytes, list[Any]]:
         described[name] = _Array(fields or kind.str, array.shape, size)
         pieces += [array.reshape(-1).view(np.uint8), bytes(-array.nbytes % ALIGN)]
         size += array.nbytes + len(pieces[-1])
-    header = _Header(model.schema, model.objective, model.summary, numbers)
+    live = _Live(model.live.pace, model.live.validation) if model.live else None
+    header = _Header(model.schema, model.objective, model.summary, numbers, live)
     text = msgspec.json.encode(msgspec.structs.asdict(header) | {"arrays": described})
     return text + b" " * (-len(text) % ALIGN), pieces
 
@@ -97,14 +111,20 @@ def assemble(plain: Any, arrays: dict[str, Any]) -> Fitted:
         return array.view(np.uint8) != 0 if array.dtype == bool else array
 
     def part(name: str) -> dict[str, Any]:
-        vectors = {field: checked(f"{name}.{field}", dtype) for field, dtype in _VECTORS[name].items()}
-        return vectors | {field: header.numbers[f"{name}.{field}"] for field in _NUMBERS.get(name, ())}
+        kind = name.removeprefix("live.")
+        vectors = {field: checked(f"{name}.{field}", dtype) for field, dtype in _VECTORS[kind].items()}
+        return vectors | {field: header.numbers[f"{name}.{field}"] for field in _NUMBERS.get(kind, ())}
 
     def store(which: str) -> Store:
         named = (name for name in arrays if name.startswith(_ENTRIES[which]))
         return Store(
             entries={name.rpartition(".")[2]: checked(name, "<f4", 2) for name in named}, **part(which)
         )
+
+    def stage(live: _Live) -> LiveStage:
+        own = {name: checked(f"live.{name}", *kind) for name, kind in ARRAYS.items()}
+        forest = Forest(len(own["features"]) + TRACK_FEATURES * len(own["tracks"]), **part("live.forest"))
+        return LiveStage(live.pace, Head(forest, **part("live.head")), own, live.validation)
 
     header = msgspec.convert(plain, _Header, str_keys=True)
     plan = Plan(**part("plan"))
@@ -118,4 +138,5 @@ def assemble(plain: Any, arrays: dict[str, Any]) -> Fitted:
         head,
         Sketch(**part("sketch")),
         header.summary,
+        stage(header.live) if header.live else None,
     )

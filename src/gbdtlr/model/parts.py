@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -39,9 +39,11 @@ class Objective(msgspec.Struct, frozen=True):
         """(a, b): a prediction is the loss's mean at `a + b * margin`."""
         return (math.log(self.negatives_kept), 1.0) if self.clicks else (self.average, self.spread)
 
+    def target(self, label: Any) -> Any:
+        return label if self.clicks else (label - self.average) / self.spread
+
     def targets(self, rows: Rows) -> tuple[Doubles, Doubles]:
-        label = rows.label if self.clicks else (rows.label - self.average) / self.spread
-        return label, rows.weight * self.weight_scale
+        return self.target(rows.label), rows.weight * self.weight_scale
 
     def baseline(self) -> Baseline:
         if not self.clicks:

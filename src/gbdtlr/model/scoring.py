@@ -172,7 +172,8 @@ def locate(scorer: Scorer, keys: Keys, numbers: Singles, bags: Bags, room: Works
 
 
 @uncounted_kernel
-def _pair_margins(scorer: Scorer, keys: Keys, bags: Bags, room: Workspace) -> None:
+def fill_factors(scorer: Scorer, keys: Keys, bags: Bags, out: Singles) -> None:
+    """Fill `out[rows, pairs]` with the pairs' margins, or NaN where a value is new."""
     slots, baseline = scorer.factor_slots, scorer.trees.baseline
     for row in range(len(keys)):
         for first in range(0, len(scorer.paired), 2):
@@ -190,7 +191,7 @@ def _pair_margins(scorer: Scorer, keys: Keys, bags: Bags, room: Workspace) -> No
                     right == first + 1 and scorer.stood_in[first + 1]
                 ):
                     total = np.nan if bag < 0 else 0
-            room.factors[row, first // 2] = total / np.sqrt(max(stop - start, 1))
+            out[row, first // 2] = total / np.sqrt(max(stop - start, 1))
 
 
 @uncounted_kernel
@@ -223,14 +224,14 @@ def predict(weights: Weights, margins: Doubles, leaves: Positions, out: Doubles)
         for tree in range(leaves.shape[1]):
             ours += weights.leaves[leaves[row, tree], 0]
             trees += weights.leaves[leaves[row, tree], 1]
-        out[row, 0] = _link(weights.terms, weights.clicks, intercept + slope * margins[row] + ours)
+        out[row, 0] = link(weights.terms, weights.clicks, intercept + slope * margins[row] + ours)
         if out.shape[1] > 1:
-            out[row, 1] = _link(weights.terms, weights.clicks, margins[row])
-            out[row, 2] = _link(weights.terms, weights.clicks, start * margins[row] + trees)
+            out[row, 1] = link(weights.terms, weights.clicks, margins[row])
+            out[row, 2] = link(weights.terms, weights.clicks, start * margins[row] + trees)
 
 
 @inline
-def _link(terms: tuple[float, ...], clicks: bool, margin: float) -> float:
+def link(terms: tuple[float, ...], clicks: bool, margin: float) -> float:
     value = terms[4] + terms[5] * (terms[3] + margin)
     return 1 / (1 + math.exp(-min(max(value, -LARGEST_LOGIT), LARGEST_LOGIT))) if clicks else value
 
@@ -256,7 +257,7 @@ def score(
         own = Bags(bags.bounds[rows], bags.items, bags.values)
         locate(scorer, keys[rows], numbers[rows], own, room)
         x = Sparse(room.indices[: len(out[rows])], Bags(bags.bounds[rows], room.items, room.values))
-        _pair_margins(scorer, keys[rows], own, room)
+        fill_factors(scorer, keys[rows], own, room.factors)
         descend(scorer.trees, scorer.counts, scorer.beliefs, x, numbers[rows], room.factors, room.trace)
         predict(scorer.weights, room.trace.margins, room.trace.leaves, out[rows])
         count_unseen(scorer.fields, scorer.counts, x.indices, unseen)

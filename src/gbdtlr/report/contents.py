@@ -6,7 +6,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from gbdtlr.evaluation.metrics import MODELS, Evaluation, Ranking
+from gbdtlr.evaluation.metrics import Evaluation, Ranking
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.report.explanation import Explanation, explain
 from gbdtlr.report.findings import Findings
@@ -54,7 +54,10 @@ class Contents:
             return cls(model, None, explain(model), {}, [])
         rankings, rows, curves = findings.tally.rankings, findings.sample.rows, {}
         if findings.evaluation.figures.auc is not None:
-            curves = {name: Curves.of(ranking) for name, ranking in zip(MODELS[:-1], rankings, strict=False)}
+            curves = {
+                name: Curves.of(ranking)
+                for name, ranking in zip(findings.tally.yardstick.models[:-1], rankings, strict=False)
+            }
         amounts = rows.weight * rows.label
         ranking = (
             rankings[0] if rankings else Ranking.of(findings.sample.predicted, amounts, rows.weight - amounts)

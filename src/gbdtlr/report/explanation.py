@@ -69,9 +69,17 @@ class Explanation(_Printed, frozen=True):
     rules: list[Rule]
     factors: FactorUse | None
     items: list[ItemUse]
+    tracks: list[list[str]] | None  # what a live model follows. All else is of its frozen part
 
     def __str__(self) -> str:
         parts = [self.column_table(), self.cross_table(), self.item_table(), self.rule_table()]
+        if self.tracks is not None:
+            note = "The tables above are of the frozen model, which `predict` uses."
+            parts.append(
+                Table(
+                    ["followed live"], [[" x ".join(track) or "all rows"] for track in self.tracks], note=note
+                )
+            )
         return "\n\n".join(part.text() for part in parts if part.rows)
 
     def column_table(self) -> Table:
@@ -204,6 +212,7 @@ def explain(model: Fitted, rows: Rows | None = None, rules: int = RULES) -> Expl
         strongest(model, rules),
         FactorUse.of(model),
         strongest_items(model),
+        model.tracks if model.live else None,
     )
 
 

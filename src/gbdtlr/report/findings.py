@@ -70,7 +70,7 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class _Sums:
+class Sums:
     measured: Measured
     sample: Reservoir
     periods: Periods
@@ -84,15 +84,15 @@ class _Sums:
         scored: Scored,
         sums: Doubles,
         segments: dict[str, Segments],
-    ) -> "_Sums":
+    ) -> "Sums":
         rows = scored.rows
         draws = np.where(rows.weight > 0, np.arange(1, rows.size + 1) * _GOLDEN % 1, np.inf)
         sample = Reservoir.of(draws, rows, scored.predictions[:, 0])
         return cls(Measured.of(schema, yardstick, scored), sample, Periods.of(rows.time, sums), segments)
 
-    def __add__(self, other: "_Sums") -> "_Sums":
+    def __add__(self, other: "Sums") -> "Sums":
         segments = {name: part + other.segments[name] for name, part in self.segments.items()}
-        return _Sums(
+        return Sums(
             self.measured + other.measured, self.sample + other.sample, self.periods + other.periods, segments
         )
 
@@ -127,7 +127,7 @@ def of_log(
     return sums.findings(schema, sums.measured.method(model), schema.time in reading.names)
 
 
-def _of_block(schema: Schema, yardstick: Yardstick, by: list[str], scored: Scored, batch: Batch) -> _Sums:
+def _of_block(schema: Schema, yardstick: Yardstick, by: list[str], scored: Scored, batch: Batch) -> Sums:
     sums = row_sums(yardstick, scored.rows.label, scored.rows.weight, scored.predictions[:, 0])
 
     def segments(name: str) -> Segments:
@@ -144,7 +144,7 @@ def _of_block(schema: Schema, yardstick: Yardstick, by: list[str], scored: Score
 
         return Segments.of(keys, sums, texts)
 
-    return _Sums.of(schema, yardstick, scored, sums, {name: segments(name) for name in by})
+    return Sums.of(schema, yardstick, scored, sums, {name: segments(name) for name in by})
 
 
 def of_held_out(
@@ -162,10 +162,10 @@ def of_held_out(
     for name in sorted(set(by) - set(used)):  # training dropped it
         logging.getLogger("gbdtlr").warning(with_flags(not_held(name)))
 
-    def measure(scored: Scored) -> _Sums:
+    def measure(scored: Scored) -> Sums:
         sums = row_sums(yardstick, scored.rows.label, scored.rows.weight, scored.predictions[:, 0])
         segments = {name: _stored_segments(model, name, scored.rows, sums) for name in used}
-        return _Sums.of(schema, yardstick, scored, sums, segments)
+        return Sums.of(schema, yardstick, scored, sums, segments)
 
     found = total(map(measure, held_out)).findings(schema, model.summary.validation.method, bool(schema.time))
     return dataclasses.replace(found, held_out=True)

@@ -38,10 +38,12 @@ def render(report: Contents) -> str:
 def verdict(evaluation: Evaluation) -> str:
     """What the paired intervals say of GBDT+LR beside each of the others."""
     found: dict[str, list[str]] = {"beats": [], "is level with": [], "trails": []}
-    for name in (MODELS[-1], *MODELS[1:-1]):
+    for name in (MODELS[-1], *list(evaluation.models)[1:-1]):
         low, high = evaluation.models[name].gain_interval or (0, 0)
         verb = "beats" if low > 0 else "trails" if high < 0 else "is level with"
-        found[verb].append("the average" if name == MODELS[-1] else name)
+        found[verb].append(
+            "the average" if name == MODELS[-1] else name if name in MODELS else f"itself {name}"
+        )
     clauses = [f"{verb} {_listed(names)}" for verb, names in found.items() if names]
     return f"GBDT+LR {', and '.join(clauses)}."
 

@@ -19,7 +19,7 @@ from gbdtlr.report.contents import Contents
 from gbdtlr.report.findings import Findings
 
 _BLUE, _GREY = "#1f5fbf", "#8a93a0"
-_COLOURS = {"GBDT+LR": _BLUE, "LR alone": "#e08a1e", "trees alone": "#2a9d78"}
+_COLOURS = {"GBDT+LR": _BLUE, "LR alone": "#e08a1e", "trees alone": "#2a9d78", "left frozen": "#e08a1e"}
 _GUIDE: dict[str, Any] = {"color": _GREY, "linewidth": 0.8, "linestyle": "--"}
 _SCATTERED = 800
 _DATES = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%M:%S"]  # for ticks years apart, down to seconds
@@ -172,6 +172,8 @@ def _timeline(axes: Axes, report: Contents, measure: str, lines: dict[str, str])
     times: Any = [(datetime.datetime.fromisoformat if dated else float)(p.value or "") for p in periods]
     for (key, label), colour in zip(lines.items(), (_BLUE, _COLOURS["LR alone"]), strict=False):
         axes.plot(times, np.array([getattr(p, key) for p in periods], float), ".-", label=label, color=colour)
+    if periods[0].frozen is not None and measure in ("NE", "RMSE"):
+        axes.plot(times, np.array([p.frozen for p in periods], float), ".-", label="left frozen", color=_GREY)
     axes.set_xlim(times[0], times[-1])
     if dated:
         axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))

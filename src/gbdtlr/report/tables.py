@@ -9,7 +9,7 @@ from gbdtlr.runtime.errors import printable
 
 if TYPE_CHECKING:
     from gbdtlr.evaluation.metrics import Confusion, Figures
-    from gbdtlr.evaluation.slices import Breakdown
+    from gbdtlr.evaluation.slices import Breakdown, Slice
     from gbdtlr.model.fitted import Fitted
     from gbdtlr.model.measuring import Gaps
 
@@ -115,6 +115,18 @@ def segments(name: str, found: "Breakdown", clicks: bool) -> Table:
         for part in found.slices
     ]
     return Table([name, "rows", *headings], rows, note=" ".join(notes))
+
+
+def periods(slices: "list[Slice]", clicks: bool) -> Table:
+    """Of a backtest."""
+    forms = (
+        {"ne": ".4f", "frozen": ".4f", "calibration": ".3f"} if clicks else {"rmse": "#.5g", "frozen": "#.5g"}
+    )
+    rows = [
+        [part.value or "", f"{part.rows:,}", *(cell(getattr(part, key), form) for key, form in forms.items())]
+        for part in slices
+    ]
+    return Table(["from", "rows", "NE" if clicks else "RMSE", "left frozen", *["calibration"] * clicks], rows)
 
 
 def roles(model: "Fitted", gaps: "Gaps | None") -> Table:

@@ -8,7 +8,7 @@ from gbdtlr.model.sketch import Sketch
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.training.groups import find_group, recurrence
 from gbdtlr.training.independence import OVERRULE, keep_together, mend
-from gbdtlr.training.late_labels import refuse_late_labels
+from gbdtlr.training.late_labels import label_delay, refuse_late_labels
 from gbdtlr.training.leaks import refuse_leaks
 from gbdtlr.training.order import Ordered
 from gbdtlr.training.recipe import sample_rows
@@ -25,6 +25,8 @@ class Arranged(Ingested):
 def arrange(run: Ingested) -> Arranged:
     run.progress("Checking the rows", 0, None)
     _require_both_classes(run)
+    if run.options.live is not None:
+        label_delay(run.options.live, run.roles.schema, run.ordered.span)
     size, seed = sample_rows(run.ordered), run.options.seed
     roles = screen(run.roles, run.ordered, size)
     ordered, sketch, counted, notes = mend(run.ordered, roles.schema, seed)

@@ -52,7 +52,7 @@ def learn_history(run: Planned) -> Learned:
         run.plan, run.objective, NO_FACTORS, run.fitting, run.held_from, run.executor.threads
     )
     prepared = history.prepare(run.ordered, run.edges, run.roles.schema)
-    for block in history.learn(prepared, factors, run.held_from, keep=True):
+    for block in history.learn(prepared, factors, run.held_from * (run.options.live is None), keep=True):
         blocks.append(block)
         run.progress("Learning history", len(blocks), len(run.edges) - 1)
     return Learned(**vars(run), store=history.store.frozen(), factors=factors.finished(), blocks=blocks)

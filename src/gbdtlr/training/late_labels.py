@@ -1,9 +1,11 @@
-"""Noticing that a log's newest rows still lack their labels, as where conversions come days late."""
+"""Labels that come late, as conversions do: their stated delay, and noticing that the newest rows lack theirs."""
 
 import numpy as np
 
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
+from gbdtlr.columns.times import ORDER
+from gbdtlr.runtime.durations import duration, spelt_duration
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
 _PERIODS = (5, 10, 20, 40)  # the log is cut into that many, since the delay could be of any length
@@ -31,6 +33,17 @@ def refuse_late_labels(schema: Schema, sample: Rows) -> None:
             raise GbdtlrError(
                 f"In the newest {1 / count:.1%} of the rows, {quoted(schema.label)} averages {rates[-1]:.3g}, against"
                 f" {usual:.3g} earlier. If labels come late, as conversions do, those rows still lack theirs, and the"
-                " model would predict too low. Leave out the rows whose outcome is still open. If the fall is real,"
-                " pass `--force`."
+                " model would predict too low. Leave out the rows whose outcome is still open, as gbdtlr join does."
+                " If the fall is real, pass `--force`."
             )
+
+
+def label_delay(asked: object, schema: Schema, span: float) -> float:
+    dated = schema.time_format != ORDER
+    delay = duration(asked, "--live", dated=dated)
+    if span <= 2 * delay:
+        raise GbdtlrError(
+            f"The log spans {spelt_duration(span, dated=dated)}. For `--live` it must span more than twice the delay,"
+            " to show what is known when."
+        )
+    return delay

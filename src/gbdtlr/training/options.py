@@ -38,6 +38,7 @@ class Options:
     vector: Sequence[str] = option("A,B", "Columns to take as vectors of numbers.", ())
     ignore: Sequence[str] = option("A,B", "Columns to leave out.", ())
     keep: Sequence[str] = option("A,B", "Columns to use even if they seem useless or a leak.", ())
+    live: object = option("DELAY", "Also learn from traffic, whose labels come so late: 0s, 5m, 7d...")
     independent: bool = option("", "Look for no copies, counts or groups among the rows.", False)
     force: bool = option("", "Train even if files seem repeated, or the newest labels late.", False)
     negatives_kept: float = option("W", "The share of non-clicks that the log kept.", 1.0, (1e-9, 1.0))
@@ -75,6 +76,15 @@ class Options:
             )
         if self.trials and self.positive is not None:
             raise GbdtlrError("With `--trials` the label counts clicks, so `--positive` does not apply.")
+        if self.live is not None and not self.time:
+            raise GbdtlrError("`--live` needs `--time`, to tell what was known when.")
+        if self.live is not None and (
+            self.weight or self.trials or self.negatives_kept != 1 or self.preset != "default"
+        ):
+            raise GbdtlrError(
+                "A live model counts its traffic, so it trains on every impression: `--live` does not go with"
+                " `--weight`, `--trials`, `--negatives-kept` or `--preset classic`."
+            )
         object.__setattr__(self, "lightgbm", main_names(self.lightgbm or {}))
 
 

@@ -1,4 +1,4 @@
-"""Training: read -> arrange -> plan -> history and factors -> blend -> forests -> head -> model."""
+"""Training: read -> arrange -> plan -> history and factors -> blend -> forests -> head -> live stage -> model."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,6 +14,8 @@ from gbdtlr.training.forests import blend_factors, grow_forests
 from gbdtlr.training.head import Stacked, fit_head
 from gbdtlr.training.history import learn_history
 from gbdtlr.training.job import Job
+from gbdtlr.training.live_hint import live_note
+from gbdtlr.training.live_stage import fit_live_stage
 from gbdtlr.training.names import used_names
 from gbdtlr.training.permutations import learn_permuted
 from gbdtlr.training.planning import choose_plan
@@ -33,7 +35,10 @@ def train(job: Job) -> Trained:
     if planned.recipe.forests == 1 and stacked.held_out:  # a lone forest has yet to see the held rows
         final = fit_head(grow_forests(replace(learned, held_from=len(learned.blocks))))
         stacked = replace(stacked, head=final.head, convergence=final.convergence)
-    return _assemble(stacked)
+    model, held_out = _assemble(stacked)
+    return Trained(
+        model if job.options.live is None else replace(model, live=fit_live_stage(learned)), held_out
+    )
 
 
 def _assemble(run: Stacked) -> Trained:
@@ -47,7 +52,9 @@ def _assemble(run: Stacked) -> Trained:
         rows=run.rows,
         preset=run.options.preset,
         dropped=run.roles.dropped,
-        notes=run.roles.notes + notes,
+        notes=run.roles.notes
+        + notes
+        + (live_note(schema, run.objective, held_out) if run.options.live is None else []),
         names=used_names(run.names, schema),
         gains=run.gains,
         curve=run.curve,

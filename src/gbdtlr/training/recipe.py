@@ -99,10 +99,6 @@ def choose_recipe(options: Options, ordered: Ordered) -> Recipe:
     if options.preset == "default":
         events = rows * (min(average, 1 - average) if options.task == "classification" else 0.5)
         recipe = _sized(recipe, rows, events)
-    chosen = {name: getattr(options, own) for own, name in _LIGHTGBM_NAMES.items()}
-    given = {name: value for name, value in chosen.items() if value is not None} | dict(
-        options.lightgbm or {}
-    )
     return replace(
         recipe,
         tree_rows=min(
@@ -113,9 +109,30 @@ def choose_recipe(options: Options, ordered: Ordered) -> Recipe:
         and _LEAST_PERMUTED <= rows <= _PERMUTED_CELLS // ordered.width,
         trees=options.trees or recipe.trees,
         stop_early=recipe.stop_early and not options.trees,
-        lightgbm={"num_leaves": recipe.leaves} | recipe.lightgbm | given | {"seed": int(options.seed)},
+        lightgbm={"num_leaves": recipe.leaves}
+        | recipe.lightgbm
+        | _given(options)
+        | {"seed": int(options.seed)},
         C=options.C or recipe.C,
     )
+
+
+def live_recipe(recipe: Recipe, options: Options) -> Recipe:
+    """For a live model's own trees, which have more to find than the frozen ones, and run once for each row."""
+    finer = {"num_leaves": 32, "learning_rate": min(recipe.lightgbm["learning_rate"], 0.1)} | _given(options)
+    sizes: Any = {
+        "forests": 2,
+        "blind": 1,
+        "tree_rows": min(2 * recipe.tree_rows, 400_000),
+        "trees": options.trees or 200,
+    }
+    return replace(recipe, start=1.0, lightgbm=recipe.lightgbm | finer, **sizes)
+
+
+def _given(options: Options) -> dict[str, Any]:
+    """The user's settings, under LightGBM's names."""
+    chosen = {name: getattr(options, own) for own, name in _LIGHTGBM_NAMES.items()}
+    return {name: value for name, value in chosen.items() if value is not None} | dict(options.lightgbm or {})
 
 
 def _sized(recipe: Recipe, rows: int, events: float) -> Recipe:

@@ -17,7 +17,7 @@ from gbdtlr.columns.reading import Reading
 from gbdtlr.columns.schema import Schema
 from gbdtlr.columns.spellings import lost_digits
 from gbdtlr.columns.times import DATES, ORDER
-from gbdtlr.logs.chunks import Batch, Share
+from gbdtlr.logs.chunks import Batch, Share, first_rows
 from gbdtlr.logs.log import Log, open_log
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.logs.request import Layout, fold
@@ -29,7 +29,7 @@ from gbdtlr.training.names import Names
 from gbdtlr.training.options import Options
 from gbdtlr.training.order import Ordered
 from gbdtlr.training.recipe import PRESETS
-from gbdtlr.training.surveying import Misjudged, ProvisionalReading, Survey, first_rows, survey
+from gbdtlr.training.surveying import Misjudged, ProvisionalReading, Survey, survey
 
 _ENOUGH_ROWS = 100  # to take distinct values for ids
 _BAGS: tuple[Bag, ...] = ("list", "text", "vector")  # each is an option too

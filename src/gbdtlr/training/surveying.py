@@ -11,14 +11,11 @@ from gbdtlr.columns.codec import Cells, Codec
 from gbdtlr.columns.kinds import FRACTIONS, Evidence, blank_signs
 from gbdtlr.columns.reading import Reading
 from gbdtlr.logs.buffers import from_numpy
-from gbdtlr.logs.chunks import Batch, Chunk, Share
+from gbdtlr.logs.chunks import Batch, Chunk
 from gbdtlr.logs.log import Log
 from gbdtlr.logs.request import fold
 from gbdtlr.logs.texts import as_text, is_list
-from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.runtime.executor import Executor, results
-
-_HEAD_ROWS, _HEAD_CELLS, _HEAD_BYTES = 50_000, 2_000_000, 64 << 20
 
 Survey = dict[str, Evidence]
 
@@ -83,22 +80,6 @@ def _gains_a_kind(first: Evidence, column: pa.Array, cells: Cells) -> bool:
         return False
     blanks = as_text(column, "").take(from_numpy(np.flatnonzero(cells.keys == MISSING_KEY)))
     return {"NA", "empty"} <= first.signs | blank_signs(blanks.unique())
-
-
-def first_rows(shares: list[Share], names: list[str]) -> Batch:
-    """The same first rows however the log is cut into files and chunks, while their types agree."""
-    wanted, batches = min(_HEAD_ROWS, max(_HEAD_CELLS // len(names), 1000)), list[Batch]()
-    size = 0
-    for batch in (chunk.read(names) for share in shares for chunk in share.chunks()):
-        if batches and batch.table.schema != batches[0].table.schema:
-            break
-        batches += [Batch(batch.table[:wanted], batch.origins)] if batch.rows else []
-        size += sum(batch.typed(name).nbytes for name in batch.table.column_names)
-        if (wanted := wanted - batch.rows) <= 0 or size > _HEAD_BYTES:
-            break
-    if not batches:
-        raise GbdtlrError("The log has no rows.")
-    return Batch.join(batches)
 
 
 def survey(log: Log, passed_over: Iterable[str], executor: Executor) -> tuple[Log, Survey]:

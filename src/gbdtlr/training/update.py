@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.reading import Reading
 from gbdtlr.columns.rows import Rows
+from gbdtlr.columns.times import ORDER
 from gbdtlr.evaluation.metrics import Evaluation, Tally
+from gbdtlr.live.engine import Engine
 from gbdtlr.logs.log import Log
 from gbdtlr.logs.request import fold
 from gbdtlr.model.fitted import Fitted
@@ -27,7 +29,7 @@ from gbdtlr.training.ingest import Read, ingest
 from gbdtlr.training.job import Progress, silent
 from gbdtlr.training.leaf_pass import LeafPass, Step
 from gbdtlr.training.names import joined_names, used_names
-from gbdtlr.training.order import Ordered
+from gbdtlr.training.order import Facts, Ordered, Run, numbered_ties
 from gbdtlr.training.profile import spread
 
 _MEMORY = 0.75  # how much of the usual skill one update leaves as it was
@@ -109,6 +111,14 @@ def _read(model: Fitted, log: Log, executor: Executor, force: bool, progress: Pr
     return ingest(log, reading, model.summary.updates, executor, progress, ordinal=False, force=force)
 
 
+def learn_rows(model: Fitted, rows: Rows, executor: Executor) -> Fitted:
+    """As `update`, for rows in memory and with no guards."""
+    origin, turn = float(rows.time[0]) * (model.schema.time_format == ORDER), model.summary.updates
+    run = executor.keep(Run.of, rows, numbered_ties(0, rows.size, turn), origin)
+    learned = _learn(model, Ordered.of([run], [Facts.of(rows)], model.schema, origin, executor), silent)[0]
+    return dataclasses.replace(learned, summary=replace(model.summary, updates=turn + 1))
+
+
 def _learn(model: Fitted, ordered: Ordered, progress: Progress) -> tuple[Fitted, _Measured]:
     executor, edges = ordered.executor, ordered.edges(ordered.sample())
     history = HistoryPass(model.plan, model.objective, executor, model.store)
@@ -119,14 +129,23 @@ def _learn(model: Fitted, ordered: Ordered, progress: Progress) -> tuple[Fitted,
     turns = enumerate(blocks, model.summary.updates)  # so that logs of one block do not all teach one forest
     steps = (Step(stored.block, at % len(forests), none, forests) for at, stored in turns)
 
+    engine = Engine(model) if model.live else None
+    started = engine.now if engine else 0
+
     def measured() -> Iterator[Task[_Measured]]:
         for done, scored in enumerate(filter(None, leaf_pass.learn(steps)), 1):
             progress("Learning", done, len(edges) - 1)
+            if engine:  # a snapshot of the live loop may have met some of these rows already
+                rows = scored.rows.take(np.argsort(scored.rows.time, kind="stable"))
+                engine.run(rows.take(slice(np.searchsorted(rows.time, started), None)))
             yield executor.submit(_measure, model, scored)
 
     found = total(results(executor, measured()))
     return dataclasses.replace(
-        model, store=history.store.frozen(), factors=factors.finished(), head=leaf_pass.head
+        engine.snapshot() if engine else model,
+        store=history.store.frozen(),
+        factors=factors.finished(),
+        head=leaf_pass.head,
     ), found
 
 

@@ -1,0 +1,43 @@
+"""`gbdtlr backtest`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from gbdtlr.cli import options as shared
+from gbdtlr.cli import terminal
+from gbdtlr.logs.options import ReadOptions
+from gbdtlr.report import tables
+from gbdtlr.runtime.errors import printable
+
+
+def backtest(
+    model_path: shared.ModelPath,
+    logs: shared.Logs,
+    *,
+    every: Annotated[
+        str | None,
+        Option(metavar="DURATION", help="How often a model that is not live is updated. Default: 1d."),
+    ] = None,
+    output: Annotated[
+        str | None, Option("--output", "-o", metavar="FILE", help="Write the scores, as predict does.")
+    ] = None,
+    report: shared.ReportPath = None,
+    threads: shared.Threads = None,
+    as_json: shared.Json = False,
+    read: ReadOptions,
+) -> None:
+    """Replay a labelled log as production would have met it."""
+    from gbdtlr.api.commands import Opened
+
+    opened = Opened.of(model_path, logs, read)
+    done = opened.backtest(every, output, report, threads)
+    written = {name: path for name, path in (("output", output), ("report", report)) if path}
+    if as_json:
+        terminal.show_json(done.as_dict() | written)
+        return
+    terminal.show_evaluation(done.findings.evaluation)
+    terminal.show_legend()
+    print(f"\n{tables.periods(done.findings.over_time, opened.model.objective.clicks).text()}")
+    if written:
+        print(f"\nSaved {printable(' and '.join(written.values()))}.")

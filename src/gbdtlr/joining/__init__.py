@@ -1,0 +1,1 @@
+"""Making a labelled log from impressions, clicks and side tables."""

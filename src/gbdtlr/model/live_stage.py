@@ -1,0 +1,81 @@
+"""What a live model has beyond a frozen one, as plain data. The package `live` runs it.
+
+A *track* is a column, or a pair of columns, whose values are followed: how recently and how often each was
+seen, and how its labels ran. The stage has its own weights and trees, so the frozen model is not touched.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from gbdtlr.evaluation.metrics import Evaluation
+from gbdtlr.features.plan import FEATURE, FIELD
+from gbdtlr.model.parts import Head
+
+PACES = 3  # half-lives at which a value's rows are counted
+# The columns of "weights" after the store's counts. Times are on the clock of `Clock.active`.
+BELIEF, PRIOR, LEARNED_AT, WEIGHT_COLUMNS = 4, 6, 7, 8
+RECENCY = np.dtype(
+    [
+        *((name, "<f8") for name in ("seen_at", "clicked_at")),
+        ("counts", "<f4", (PACES,)),  # as they stood when it was last seen
+        *((name, "<f4") for name in ("age", "rows", "labelled", "last_label")),
+        *(
+            (name, "<f4") for name in ("quick", "steady")
+        ),  # moving averages of its labels less their predictions
+        *(
+            (name, "<f4") for name in ("excess", "information")
+        ),  # sums of those and of their variances, which fade
+        ("clicks", "<f4"),
+    ]
+)
+# `margin` is the linear layer's, `forest` the one that will learn from it or -1, and `id` a hash or 0.
+IMPRESSION = np.dtype(
+    [*((name, "<f8") for name in ("time", "label", "weight", "margin")), ("forest", "<i8"), ("id", "<u8")]
+)
+# `active` stands still in a pause. The rest are places in the queue of impressions: the first that has not
+# taught the fields, the first that has not taught the leaves, the first of this instant, and the end.
+# `dropped` counts those that have left the queue.
+CLOCK = np.dtype(
+    [
+        *((name, "<f8") for name in ("now", "active")),
+        *((name, "<i8") for name in ("open", "untaught", "unseen", "end", "dropped")),
+    ]
+)
+# Each array's type and dimensions. A name ends in "keys" for each row of the array that it starts like.
+ARRAYS: dict[str, tuple[Any, int]] = {
+    "tracks": (FIELD, 1),
+    "features": (FEATURE, 1),  # of the trees, before the tracks' own
+    "clock": (CLOCK, 1),
+    "weights": ("<f8", 2),
+    "weights.keys": ("<u8", 1),
+    "recency": (RECENCY, 1),
+    "recency.keys": ("<u8", 1),
+    "leaves": ("<f8", 2),  # beliefs; then an intercept's
+    "queue.impressions": (IMPRESSION, 1),
+    "queue.indices": ("<u4", 2),  # in "weights"
+    "queue.tracked": ("<u4", 2),  # in "recency"
+    "queue.leaves": ("<u2", 2),  # within each tree of its forest
+    "queue.bounds": ("<i8", 2),
+    "queue.items": ("<u4", 1),
+    "queue.values": ("<f4", 1),
+}
+TRACK_FEATURES = 10 + PACES
+
+
+class Pace(msgspec.Struct, frozen=True):
+    """In seconds, or in the time column's own units if it holds no dates."""
+
+    delay: float  # from a row to its label
+    longest_gap: float  # between rows; a longer one is a pause
+    half_lives: tuple[float, float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class LiveStage:
+    pace: Pace
+    head: Head
+    arrays: dict[str, Any]
+    validation: Evaluation | None

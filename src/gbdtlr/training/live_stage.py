@@ -1,0 +1,118 @@
+"""Training a live model's stage: the log goes through the live loop, and forests are grown on what that gives."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gbdtlr.columns.rows import Rows
+from gbdtlr.features.plan import CODE, FEATURE, NUMBER, RATE, Plan, make_fields
+from gbdtlr.linear.design import Sparse
+from gbdtlr.live.engine import Follower
+from gbdtlr.live.state import first_arrays
+from gbdtlr.model.live_stage import LiveStage, Pace
+from gbdtlr.model.measuring import tally, total
+from gbdtlr.runtime.arrays import Doubles, Records, Singles
+from gbdtlr.runtime.bags import Bags
+from gbdtlr.training.blocks import Block, Sample, Stored
+from gbdtlr.training.forests import grow_forests
+from gbdtlr.training.head import fit_head
+from gbdtlr.training.history import Learned
+from gbdtlr.training.late_labels import label_delay
+from gbdtlr.training.recipe import live_recipe
+from gbdtlr.training.tracks import TRIAL_ROWS, choose_tracks
+
+_HALF_LIVES = 1 / 3000, 1 / 200, 1 / 15  # as shares of the log's span
+_SHIFT_VARIANCE = 1e-3
+_MOST_CELLS = 15_000_000  # of the rows that the tracks are chosen on
+
+
+def fit_live_stage(run: Learned) -> LiveStage:
+    """The run's blocks have kept their keys."""
+    run.progress("Choosing what to follow", 0, None)
+    pace, features = _pace(run), run.plan.features.copy()
+    features["kind"][features["kind"] == CODE] = RATE  # the loop gives out no codes
+    tracks = _tracks(run, pace)
+    arrays = first_arrays(run.plan.priors, len(run.plan.scalings), len(tracks))
+    follower, blocks = (
+        Follower(run.plan, run.objective, pace, arrays | {"tracks": tracks, "features": features}),
+        [],
+    )
+    for stored in run.blocks:
+        rows, factors = _in_time(stored.block.result())
+        blocks.append(
+            Stored(run.executor.keep(_as_block, rows, *follower.features(rows, factors)), stored.rows)
+        )
+        run.progress("Following the traffic", len(blocks), len(run.blocks))
+    width = follower.room(rows).features.shape[1]
+    plan = Plan(
+        run.plan.binnings[:0],
+        make_fields([()], 1),
+        np.array([(NUMBER, at) for at in range(width)], FEATURE),
+        run.plan.drift,
+    )
+    recipe = live_recipe(run.recipe, run.options)
+    stacked = fit_head(grow_forests(replace(run, plan=plan, blocks=blocks, recipe=recipe)))
+    head, arrays, validation = stacked.head, follower.arrays(), None
+    arrays["leaves"] = np.vstack([np.column_stack([head.means, head.variances]), (0, _SHIFT_VARIANCE)])
+    arrays["queue.leaves"] = np.zeros((len(arrays["queue.indices"]), np.diff(head.bounds).max()), np.uint16)
+    if (
+        stacked.held_out
+        and (
+            measured := total(tally(run.objective.yardstick(), part) for part in stacked.held_out)
+        ).measurable
+    ):
+        validation = measured.evaluation("the latest rows, each scored live from what was known at its time")
+    return LiveStage(pace, head, arrays, validation)
+
+
+def _pace(run: Learned) -> Pace:
+    instants = np.unique(
+        np.concatenate([run.executor.fetch(_instants, stored.block) for stored in run.blocks])
+    )
+    gaps = np.diff(instants)
+    # The longest that is usual, as a night is: gaps past it make up under a twentieth of the span.
+    longest = np.sort(gaps)[
+        np.searchsorted(np.cumsum(np.sort(gaps)), 0.95 * gaps.sum()).clip(0, len(gaps) - 1)
+    ]
+    short, middle, long = (float(share * np.minimum(gaps, longest).sum()) for share in _HALF_LIVES)
+    return Pace(
+        label_delay(run.options.live, run.roles.schema, run.ordered.span),
+        float(longest),
+        (short, middle, long),
+    )
+
+
+def _instants(block: Block) -> Doubles:
+    return np.unique(block.rows.time)
+
+
+def _tracks(run: Learned, pace: Pace) -> Records:
+    parts, margins, wanted = (
+        list[Rows](),
+        list[Doubles](),
+        min(TRIAL_ROWS, _MOST_CELLS // len(run.roles.schema.columns)),
+    )
+    for at in reversed(range(run.held_from)):
+        if sum(part.size for part in parts) < wanted:
+            block = run.blocks[at].block.result()
+            order = np.argsort(block.rows.time, kind="stable")
+            parts.insert(0, block.rows._replace(bags=Bags.none(block.rows.size)).take(order))
+            margins.insert(0, Sample.draw(block, at, block.rows.size, run.plan, run.objective).margins[order])
+    asked = run.objective, pace, run.options.seed, run.executor.threads
+    return make_fields(choose_tracks(run.roles.schema, Rows.join(parts), np.concatenate(margins), *asked), 1)
+
+
+def _in_time(block: Block) -> tuple[Rows, Singles]:
+    """The learning order shuffles the rows of each second."""
+    order = np.argsort(block.rows.time, kind="stable")
+    return block.rows.take(order), block.factors[order]
+
+
+def _as_block(rows: Rows, features: Singles, margins: Doubles) -> Block:
+    """A block whose numbers are these features, and in which each row's one weight is its margin."""
+    rows = rows._replace(keys=rows.keys[:, :0].copy(), numbers=features, bags=Bags.none(rows.size))
+    beliefs = np.column_stack([margins, np.zeros(rows.size)]).astype(np.float32)
+    x = Sparse.one_hot(np.arange(rows.size, dtype=np.uint32)[:, None])
+    return Block(
+        rows, x, {"counts": np.zeros((rows.size, 4), np.float32), "beliefs": beliefs}, features[:, :0].copy()
+    )
