@@ -30,6 +30,22 @@ def test_a_pages_examples_run(page, cli, tmp_path, monkeypatch):
     exec("\n".join(blocks(page, "python")), {})
 
 
+def test_the_page_on_live_models_runs_in_order(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cli("demo", "--rows", 3000).code == 0
+    monkeypatch.chdir("gbdtlr-demo")
+    names = {}
+    for language, block in re.findall(
+        r"```(\w+)\n(.*?)```", (ROOT / "docs/live.md").read_text("utf-8"), re.DOTALL
+    ):
+        if language == "python":
+            exec(block, names)
+        else:
+            assert (done := cli(*shlex.split(block)[1:])).code == 0, done.err
+    replayed = names["pd"].read_csv("replayed.csv").click
+    assert names["score"] == pytest.approx(replayed.iloc[-1], rel=1e-9)
+
+
 def test_the_reference_names_every_option():
     text = (ROOT / "docs/reference.md").read_text("utf-8")
     for command in typer.main.get_command(app).commands.values():
@@ -43,4 +59,4 @@ def test_links_lead_somewhere():
             assert (page.parent / target).exists(), (page.name, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text("utf-8"), re.MULTILINE)
-                assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+                assert anchor in [heading.lower().replace(" ", "-").replace(",", "") for heading in headings]

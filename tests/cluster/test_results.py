@@ -193,3 +193,9 @@ def test_lists_records_and_sparse_files_train_as_on_one_machine(cluster, shop, n
         )
         assert np.array_equal(here.predict(tmp_path / name), there.predict(tmp_path / name))
         assert here.evaluate(tmp_path / name, client=cluster.address) == here.evaluate(tmp_path / name)
+
+
+def test_a_live_model_trains_as_on_one_machine(cluster, csv, tmp_path):
+    for name, client in (("here", None), ("there", cluster.address)):
+        gbdtlr.train(csv, "click", time="hour", live="1h", trees=5, client=client).save(tmp_path / name)
+    assert (tmp_path / "here").read_bytes() == (tmp_path / "there").read_bytes()

@@ -66,6 +66,9 @@ def count_scored(path, version, target, rows):
         try:
             model = gbdtlr.load(target)
             scores = [*model.predict(rows), model.predict_one(rows[0])]
+            if model._fitted.live:
+                live = model.live()
+                scores += [live.predict_one(row | {"at": 400 + at}, id=at) for at, row in enumerate(rows)]
         except gbdtlr.GbdtlrError:
             continue
         assert all(0 < score < 1 for score in scores)
@@ -84,10 +87,16 @@ def with_factors(model):
 
 
 def with_bags(path):
-    """Save a model that has each kind of bag and link, and give some of its rows."""
+    """Save a live model that has each kind of bag and link, and give some of its rows."""
     random = np.random.default_rng(0)
     rows = [
-        {"y": row % 2, "c": f"t{row % 5}", "l": [f"t{at}" for at in random.integers(5, size=row % 4)]}
+        {
+            "y": row % 2,
+            "at": row,
+            "k": row % 13,
+            "c": f"t{row % 5}",
+            "l": [f"t{at}" for at in random.integers(5, size=row % 4)],
+        }
         | {
             "t": f"t{row % 3} b{row % 7}",
             "u": random.normal(size=3).tolist(),
@@ -95,7 +104,7 @@ def with_bags(path):
         }
         for row in range(400)
     ]
-    gbdtlr.train(rows, "y", text="t", trees=3).save(path)
+    gbdtlr.train(rows, "y", text="t", time="at", live=9, trees=3).save(path)
     return rows[:20]
 
 

@@ -73,7 +73,7 @@ def _check_bags(model: Fitted) -> None:
     for codec, (power, scale, centre) in zip(schema.bags, plan.scalings.tolist(), strict=True):
         vector = 0 < codec.size <= MAX_DIMENSIONS and 0 <= centre <= len(plan.centres) - codec.size
         _require(vector and not codec.category if codec.bag == "vector" else centre < 0 == codec.size, "bags")
-        _require(not codec.number and 0 <= power <= 1 and 0 < scale < np.inf, "bags")
+        _require(not codec.number and 0 <= power <= 1 and 0 < scale <= _LARGEST_FACTOR, "bags")
         _require(codec.separator is None or (len(codec.separator) == 1 and codec.separator.isascii()), "bags")
     _require((np.abs(plan.centres) <= 1).all(), "bags")
     links = [bool(codec.link) for codec in schema.numbers]
@@ -174,6 +174,11 @@ def _check_live(model: Fitted) -> None:
         >= 0,
         "state",
     )
+    _require(
+        max(weights[:, BELIEF + VARIANCE].max(), weights[:, PRIOR].max(), arrays["leaves"][:, VARIANCE].max())
+        < 1e12,
+        "state",
+    )
     widths = {"indices": len(plan.fields) - bags, "tracked": len(tracks), "bounds": bags + bool(bags)}
     _check_queue(model.live, widths | {"leaves": int(np.diff(head.bounds).max())})
 
@@ -198,6 +203,7 @@ def _check_queue(stage: LiveStage, widths: dict[str, int]) -> None:
         _require(queue[name].max(initial=0) < len(stage.arrays[table]), "queue")
     ends = np.concatenate([[0], queue["bounds"].ravel(), [len(queue["items"])]])
     _require((np.diff(ends) >= 0).all() and len(queue["values"]) == len(queue["items"]), "queue")
+    _require((np.abs(queue["values"]) < 1e30).all() and (impressions["weight"] >= 0).all(), "queue")
     _require((impressions["forest"] < head.forests).all(), "queue")
     for forest, (first, stop) in enumerate(itertools.pairwise(head.bounds)):
         leaves = queue["leaves"][impressions["forest"] == forest, : stop - first]

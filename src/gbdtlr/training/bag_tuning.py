@@ -41,7 +41,7 @@ def choose_scalings(schema: Schema, bags: Bags, powers: Iterable[float]) -> tupl
             mean /= max(np.count_nonzero(known), 1)
             spread, centre = max(1 - np.square(mean).sum(), _LEAST_SPREAD), len(centres)
             centres = np.append(centres, mean.astype(np.float32))
-        scalings.append((power, spread**-0.5, centre))
+        scalings.append((power, max(spread, 1e-12) ** -0.5, centre))
     return np.array(scalings, SCALING), centres
 
 
