@@ -33,7 +33,9 @@ def read_marked(codec: Codec, batch: Batch, stated: str | None) -> tuple[Cells, 
         return codec.read(column), None
     if not (codec.decimal or stated or any(origin.semicolons for origin in batch.origins)):
         cells = codec.read(column)
-        if not (cells.kinds == TEXT).any() and not (codec.lenient and _has_commas(column)):
+        if not (cells.kinds == TEXT).any() and not (
+            codec.lenient and not batch.origins[0].sparse and _has_commas(column)
+        ):
             return cells, None
     parts, start = [], 0
     for origin in batch.origins:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gbdtlr.logs.buffers import blanked, from_numpy, from_texts, view
+from gbdtlr.logs.buffers import blanked, from_numpy, from_texts, text_view, view
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
 _FLOATS = (float, np.floating)
@@ -63,12 +63,14 @@ def _as_arrays(column: pa.Array, name: str) -> pa.Array:
     column = column.cast(pa.list_(column.type.value_type))
     offsets, items = view(column.offsets, np.int32), column.values
     items = blanked(as_text(items[offsets[0] : offsets[-1]], name))
-    opening, closing, comma, quote, nothing = from_texts(["[", "]", ", ", '"', ""])
+    opening, closing, comma, empty, nothing = from_texts(["[", "]", ", ", "[]", ""])
     if not is_list(column.type.value_type):
-        items = pc.replace_substring(pc.replace_substring(items, "\\", "\\\\"), '"', '\\"')
-        items = pc.binary_join_element_wise(quote, items, quote, nothing)
+        opening, closing, comma = from_texts(['["', '"]', '", "'])
+        for mark in (mark for mark in '\\"' if ord(mark) in text_view(items)[1]):
+            items = pc.replace_substring(items, mark, "\\" + mark)
     lists = pa.ListArray.from_arrays(from_numpy(offsets - offsets[0]), items, mask=column.is_null())
-    return pc.binary_join_element_wise(opening, pc.binary_join(lists, comma), closing, nothing)
+    texts = pc.binary_join_element_wise(opening, pc.binary_join(lists, comma), closing, nothing)
+    return pc.if_else(pc.list_value_length(lists).cast(pa.bool_()), texts, empty)
 
 
 def as_text(column: pa.Array, name: str) -> pa.Array:
