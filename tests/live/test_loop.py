@@ -45,6 +45,7 @@ def test_features_are_those_of_a_plain_loop(events, delay):
 @given(st.integers(0, 1499), st.integers(0, 99))
 def test_labels_that_were_not_yet_known_change_no_score(feed, live_model, at, seed):
     log = feed[1][:1500]
+    log = log.assign(time=log.time + 86400 * (log.index >= at - 6) * (seed % 2))  # perhaps just after a pause
     unknown = log.time + 60 > log.time[at]
     changed = log.assign(
         click=log.click.mask(unknown, np.random.default_rng(seed).integers(2, size=len(log)))
@@ -111,6 +112,15 @@ def test_a_pause_of_a_day_does_no_lasting_harm(feed, live_model):
     usual, found = (pd.Series(live_model.backtest(own)["scores"])[2100:] for own in (log, paused))
     losses = [-np.log(scores.where(log.click == 1, 1 - scores)).mean() for scores in (usual, found)]
     assert losses[1] < 1.01 * losses[0]
+
+
+def test_one_row_dated_next_year_closes_no_window(feed, live_model, play):
+    log, live = feed[1][:900], live_model.live()
+    first = play(live, log[:300])
+    live.predict_one(log.iloc[299].to_dict() | {"time": log.time[299] + 3e7})
+    np.testing.assert_allclose(
+        [*first, *play(live, log[300:])], live_model.backtest(log)["scores"], rtol=1e-9
+    )
 
 
 def test_an_update_carries_the_loop_on(feed, live_model):

@@ -59,6 +59,9 @@ def test_a_field_may_be_absent_from_a_record_to_score(write, click_table):
     for ad in (None, {}, {"other": 1}):
         assert model.predict_one({"ad": ad}) == model.predict([{"ad": ad}])[0] == expected
     assert model.predict(write('{"ad": null}'))[0] == expected
+    assert model.predict_one({"ad": json.dumps(rows[0]["ad"])}) == model.predict(rows)[0] != expected
+    with pytest.raises(gbdtlr.GbdtlrError, match="'ad' is a record"):
+        model.predict_one({"ad": 5})
     with pytest.raises(gbdtlr.GbdtlrError, match=r"no column 'ad\.price'"):
         model.predict_one({"ad.site": "news"})
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import gbdtlr
@@ -159,3 +160,16 @@ def test_any_bytes_give_valid_columns_or_an_error(text, form):
 @pytest.mark.parametrize("line", ["7,9,2023-05-18 07:00:03", "7,9,8 07:00", "7\t07:00:03\t2"])
 def test_a_time_of_day_is_no_feature(write, line):
     assert len(open_log(write(f"{line}\n" * 3)).columns) == 3
+
+
+def test_a_wide_matrix_of_counts_is_learned_as_well_as_by_a_logistic_regression():
+    random = np.random.default_rng(0)
+    counts = sparse.random_array(
+        (12_000, 1500), density=0.01, rng=random, data_sampler=lambda size: random.integers(1, 4, size)
+    ).tocsr()
+    y = counts @ random.normal(0, 0.3, 1500) > random.logistic(size=12_000)
+    models = gbdtlr.GBDTLRClassifier(), LogisticRegression(C=0.09)
+    ours, oracle = (
+        log_loss(y[9000:], m.fit(counts[:9000], y[:9000]).predict_proba(counts[9000:])) for m in models
+    )
+    assert ours < 1.03 * oracle

@@ -27,6 +27,7 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _COMPONENT = re.compile(rf"{_NUMBER}|(?i:nan|null|none)").fullmatch
 _FRACTION = re.compile(r"\.\d*[1-9]|e-|-(?!1\b)[1-9]").search  # which no list of ids has, even if padded
 _WEIGHTED = re.compile(rf".+:{_NUMBER}").fullmatch
+_INDEXED = re.compile(rf"(?:\d++(?::{_NUMBER})?(?:\||$))++").fullmatch
 _WORD = re.compile(
     r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]{1,2}|[^\W_\u0e00-\u109f\u3040-\u9fff]+"
 ).findall
@@ -51,7 +52,8 @@ def find_bag(batch: Batch, name: str, asked: Bag | None = None) -> Codec | None:
         parted = _share(["|" in cell or ":" in cell for cell in cells]) > _PARTED
         return _list(name, cells, "|", weighted=True) if parted else None
     if asked != "text" and (separator := _separator(cells, bracketed, bool(asked))):
-        return _list(name, cells, separator)
+        indexed = bool(asked) and all(map(_INDEXED, cells))  # as a sparse matrix's entries are spelt
+        return _list(name, cells, separator, weighted=indexed or batch.origins[0].sparse)
     return Codec(name, category=True, words=True, bag="text") if asked or _are_texts(cells) else None
 
 

@@ -12,7 +12,7 @@ from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.logs.buffers import from_texts
 from gbdtlr.logs.chunks import Batch, Origin
-from gbdtlr.logs.nested import flat, parents
+from gbdtlr.logs.nested import as_record, flat, parents
 from gbdtlr.logs.request import fold
 from gbdtlr.logs.texts import spelt_nested
 from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion
@@ -32,10 +32,8 @@ class Speller:
         self._known, self._pick = frozenset(self._names), _picker(self._names)
         self._verbatim = all(codec.verbatim for codec in self._codecs)
         self._listed = [at for at, codec in enumerate(self._codecs) if codec.bag in ("list", "vector")]
-        self._nested, self._whole = (
-            any("." in name for name in self._names),
-            frozenset(map(fold, self._names)),
-        )
+        self._whole = frozenset(map(fold, self._names))
+        self._records = {fold(parent) for name in self._names for parent in parents(name)} - self._whole
         self._template = "\0".join(["%s"] * len(self._names))
 
     def one(self, row: Row) -> bytes:
@@ -58,7 +56,7 @@ class Speller:
         if len(rows) > _FEW_ROWS:
             with contextlib.suppress(KeyError, TypeError, IndexError):
                 return self._alike(
-                    list(map(self._flat, rows)) if self._nested else rows, self._flat(context or {})
+                    list(map(self._flat, rows)) if self._records else rows, self._flat(context or {})
                 )
         return b"\0".join([self.one(self._merged(row, context)) for row in rows])
 
@@ -110,8 +108,13 @@ class Speller:
         return {**{name: value for name, value in context.items() if _folded(name) not in own}, **row}
 
     def _flat(self, row: Row) -> Row:
-        """With its records' fields beside them."""
-        return {**_checked(row), **flat(row, self._whole)} if self._nested else _checked(row)
+        """With its records' fields beside them. A record may be JSON text, as in a file."""
+        if not self._records or self._known.issuperset(_checked(row)):
+            return _checked(row)
+        parsed = {
+            name: as_record(value, name) for name, value in row.items() if _folded(name) in self._records
+        }
+        return {**row, **flat({**row, **parsed}, self._whole)}
 
     def _match(self, row: Row) -> list[Any]:
         """The row's values, whatever the case of its names. A field may be absent from a record that is there."""
@@ -120,7 +123,9 @@ class Speller:
             return [row[name] for name in self._names]
         folded = {_folded(name): value for name, value in _checked(row).items()}
         for name in self._names:
-            if fold(name) not in folded and not folded.keys() & map(fold, parents(name)):
+            if fold(name) not in folded and not folded.keys() & self._records.intersection(
+                map(fold, parents(name))
+            ):
                 spare = [str(given) for given, _ in row.items() if given not in self._known]
                 raise GbdtlrError(f"The row has no column {quoted(name)}.{suggestion(name, spare)}")
         return [row[name] if name in row else folded.get(fold(name)) for name in self._names]

@@ -123,7 +123,8 @@ class _GBDTLR(BaseEstimator):
             role: list(map(name, columns)) for role, columns in given.items() if columns is not None
         }
         if self._layout:
-            typed["list"] = [UNNAMED]
+            indexed = [name for name in names if name != UNNAMED and name not in self._layout.numbers]
+            typed |= {"list": [UNNAMED], "categorical": indexed}
         state = self.random_state
         seed = int(state) if isinstance(state, numbers.Integral) else check_random_state(state).randint(2**30)
         return train(

@@ -37,6 +37,7 @@ class Follower:
                 rates,
                 float(pace.delay),
                 float(pace.longest_gap),
+                float(max(2 * pace.longest_gap, *pace.half_lives)),
                 limits.MAX_KEYS,
             ]
         )

@@ -27,9 +27,8 @@ from gbdtlr.trees.leaves import LeafTable, find_leaves
 
 # The share of its way back to its prior that a variance regains with each label, so that learning never stops.
 _FORGETTING = 1e-3
-_SHIFT_DRIFT = (
-    1e-6  # the variance that each row adds to the intercept, which then follows the last few thousand
-)
+_SHIFT_DRIFT = 1e-6  # the variance that a row adds to the intercept, which so follows the last few thousand
+_MOST_DOUBTS = 3  # instants in a row that lie far ahead, before they are believed
 
 
 class Setup(NamedTuple):
@@ -46,6 +45,7 @@ class Setup(NamedTuple):
     rates: Doubles  # as for `recency.see`
     delay: float
     longest_gap: float
+    longest_leap: float  # of the time, that is believed at once
     most_keys: int
 
 
@@ -103,7 +103,7 @@ def follow(setup: Setup, state: State, traffic: Traffic, room: Room, shown: bool
     clock, queue, weights = state.clock[0], state.queue, state.weights.entries
     first, done = clock.end, _enqueue(setup, state, traffic, room, shown)
     for row in range(done):
-        if traffic.time[row] > clock.now:
+        if _is_believed(setup, state, traffic.time[row], shown) and traffic.time[row] > clock.now:
             advance(setup, state, traffic.time[row])
         at, one = first + row, slice(row, row + 1)
         inputs = _inputs(state, at), traffic.numbers[one], traffic.factors[one]
@@ -135,6 +135,22 @@ def follow(setup: Setup, state: State, traffic: Traffic, room: Room, shown: bool
         room.matured[row] = clock.open
         clock.end += shown
     return done
+
+
+@scanner
+def _is_believed(setup: Setup, state: State, time: float, shown: bool) -> bool:
+    """A time far ahead may be a mistake, which must not close every window. After a pause, more follow it."""
+    clock = state.clock[0]
+    if time - clock.now > setup.longest_leap and clock.now > -np.inf:
+        clock.doubts += not clock.doubts or time > clock.doubted_at
+        clock.doubted_at = time
+        if clock.doubts <= _MOST_DOUBTS:
+            clock.doubted += shown
+            return False
+        for at in range(max(clock.end - clock.doubted, 0), clock.end):  # their windows are only now opening
+            state.queue.impressions[at].time = time
+    clock.doubts = clock.doubted = 0
+    return True
 
 
 @scanner

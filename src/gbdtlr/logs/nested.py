@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from gbdtlr.logs.buffers import from_numpy, from_texts, view
 from gbdtlr.logs.chunks import Batch, Part
 from gbdtlr.logs.request import MISSING, Names, check_width, fold
-from gbdtlr.logs.texts import as_text, is_list
+from gbdtlr.logs.texts import NESTED, as_text, is_list, spelt
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
 MAX_DEPTH = 16
@@ -133,6 +133,13 @@ def _parsed(text: str | None) -> Any:
         with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return value if _is_record(value := parse(text.strip())) or value == [] else False
     return False
+
+
+def as_record(value: Any, name: str) -> Any:
+    """One record, a list of them, or None."""
+    if not isinstance(value, NESTED) and (value := _parsed(spelt(value))) is False:
+        raise GbdtlrError(f"Column {quoted(name)} is a record, so it takes a JSON object or nothing.")
+    return value
 
 
 class NoRecord(Exception):

@@ -29,7 +29,7 @@ _LINES = {
     LIBSVM: re.compile(rb"%b(?:\d+:%b(?:\s+|$))++(?:#.*)?" % (_LABELLED, _NUMBER)),
     LIBFFM: re.compile(rb"%b(?:\d+:\d+:%b(?:\s+|$))++(?:#.*)?" % (_LABELLED, _NUMBER)),
 }
-_VOWPAL = re.compile(rb"((?:shared |[-+\d.:,eE]+ +)*(?:'\S* *|[^\s|,;]+)?)\|([^\s|]*)( .*)?")
+_VOWPAL = re.compile(rb"((?:shared |[-+]?[\d.:,eE]+(?::-[\d.:]+)? +)*(?:'\S* *|[^\s|,;]+)?)\|([^\s|]*)( .*)?")
 SURVEYED_BYTES = {
     LIBSVM: 16 << 20,
     LIBFFM: 2 << 20,

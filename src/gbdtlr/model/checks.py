@@ -195,6 +195,7 @@ def _check_queue(stage: LiveStage, widths: dict[str, int]) -> None:
         0 == clock["open"] == clock["untaught"] <= clock["unseen"] <= clock["end"] == len(impressions),
         "queue",
     )
+    _require(0 <= clock["doubted"] <= clock["end"], "queue")
     _require(0 <= clock["dropped"] < 2**62 and np.isfinite([clock["now"], clock["active"]]).all(), "queue")
     _require(
         all((np.abs(impressions[name]) < _LARGEST).all() for name in ("label", "weight", "margin")), "queue"

@@ -37,11 +37,12 @@ IMPRESSION = np.dtype(
 )
 # `active` stands still in a pause. The rest are places in the queue of impressions: the first that has not
 # taught the fields, the first that has not taught the leaves, the first of this instant, and the end.
-# `dropped` counts those that have left the queue.
+# `dropped` counts those that have left the queue. The latest `doubts` instants, of `doubted` impressions, lay
+# far ahead of `now`.
 CLOCK = np.dtype(
     [
-        *((name, "<f8") for name in ("now", "active")),
-        *((name, "<i8") for name in ("open", "untaught", "unseen", "end", "dropped")),
+        *((name, "<f8") for name in ("now", "active", "doubted_at")),
+        *((name, "<i8") for name in ("open", "untaught", "unseen", "end", "dropped", "doubts", "doubted")),
     ]
 )
 # Each array's type and dimensions. A name ends in "keys" for each row of the array that it starts like.
