@@ -100,6 +100,7 @@ KINDS = {
         lambda r: f"{r.choice(WORDS)}{r.choice(WORDS)} {r.choice(WORDS)}{r.choice(WORDS)}".title(),
         lambda r: f"2024-03-{r.integers(10, 28)} 10:{r.integers(10, 59)}:00",
         lambda r: f"{r.integers(1, 999)},{r.integers(100, 999)}.5",
+        lambda r: f"{r.integers(10**6, 10**8):,}.5",
         lambda r: f"https://example.org/{r.integers(999)}",
         lambda r: f"{r.integers(9, 20)}:{r.integers(10, 59)}",
     ],

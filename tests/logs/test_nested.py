@@ -79,3 +79,14 @@ def test_bad_records_are_named(write):
         gbdtlr.train(write("click\tr\n" + '1\t{"a": 1}\n0\t{"a": 2}\n' * 15 + "1\toops\n"), "click")
     with pytest.raises(gbdtlr.GbdtlrError, match="limit of 16 levels"):
         open_log(write('{"a":' * 40 + "1" + "}" * 40))
+
+
+def test_text_that_merely_opens_with_a_brace_is_no_record(tmp_path):
+    pd.DataFrame({"id": ["{6F9619FF-8B86}", "{7F9619FF-8B86}"], "title": ["a", '{"a": 1}']}).to_parquet(
+        tmp_path / "log"
+    )
+    assert (
+        open_log(tmp_path / "log").columns
+        == open_log(pd.read_parquet(tmp_path / "log")).columns
+        == ("id", "title")
+    )

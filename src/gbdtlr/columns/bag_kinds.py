@@ -74,8 +74,11 @@ def _dimensions(cells: list[str], name: str, bracketed: bool, asked: bool) -> in
     )
     if not asked and not (numeric and real and size > 1 and count > 0.9 * len(vectors)):
         return 0
-    if not (asked or bracketed or size > 2 or all("." in number for number in numbers)):
-        return 0  # as 1.234,5 is not
+    amounts = dressed_share(cells[:SAMPLE]) > 0.5 or (
+        size == 2 and not all("." in number for number in numbers)
+    )
+    if amounts and not (asked or bracketed):  # as 1.234,5 and 1,234,567.8 are
+        return 0
     if size > MAX_DIMENSIONS:
         raise GbdtlrError(
             f"Column {quoted(name)} holds vectors of {size:,} numbers; the limit is {MAX_DIMENSIONS:,}."

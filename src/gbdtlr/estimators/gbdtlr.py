@@ -125,16 +125,17 @@ class _GBDTLR(BaseEstimator):
         if self._layout:
             indexed = [name for name in names if name != UNNAMED and name not in self._layout.numbers]
             typed |= {"list": [UNNAMED], "categorical": indexed}
-        state = self.random_state
+        inputs, state = (
+            Frame.open(table.select(names), Request(ReadOptions())).names.offered,
+            self.random_state,
+        )
         seed = int(state) if isinstance(state, numbers.Integral) else check_random_state(state).randint(2**30)
         return train(
             table,
             LABEL,
             weight=WEIGHT,
             task=self._task,
-            keep=Frame.open(
-                table.select(names), Request(ReadOptions())
-            ).names.offered,  # a caller's features are never dropped or refused
+            keep=inputs,  # a caller's features are never dropped or refused
             **typed,
             time=None if self.time is None else name(self.time),
             group=None if self.group is None else name(self.group),

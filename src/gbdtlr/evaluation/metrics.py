@@ -145,9 +145,7 @@ class Yardstick:
     clicks: bool  # else amounts
     average: float  # of the training labels
     threshold: float
-    models: tuple[str, ...] = (
-        MODELS  # the first is measured against the others, of which the last is the average
-    )
+    models: tuple[str, ...] = MODELS  # ours, any others, and the average
 
     @property
     def entropy(self) -> float:

@@ -164,12 +164,8 @@ def fill_values(scalings: Any, centres: Singles, bags: Bags, out: Singles) -> No
     """Fill `out[items]` with what each item's weight is multiplied by."""
     for row in range(len(bags.bounds)):
         for bag in range(len(scalings)):
-            scaling, start, stop, squares = (
-                scalings[bag],
-                bags.bounds[row, bag],
-                bags.bounds[row, bag + 1],
-                0.0,
-            )
+            start, stop = bags.bounds[row, bag], bags.bounds[row, bag + 1]
+            scaling, squares = scalings[bag], 0.0
             for at in range(start, stop):
                 squares += np.float64(bags.values[at]) ** 2
             factor = squares ** -np.float64(scaling.power) if squares else 0.0

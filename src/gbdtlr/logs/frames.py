@@ -153,6 +153,5 @@ def _column(name: object, values: Any) -> pa.Array | pa.ChunkedArray:
         column = pa.array(values, from_pandas=True)
         if not isinstance(getattr(column.type, "value_type", column.type), pa.ExtensionType):
             return column
-    return from_texts(
-        [spelt_nested(value) if isinstance(value, NESTED) else spelt(value) for value in values]
-    )  # mixed types, and pandas's periods and intervals
+    # Mixed types, and pandas's periods and intervals.
+    return from_texts([spelt_nested(one) if isinstance(one, NESTED) else spelt(one) for one in values])

@@ -102,8 +102,9 @@ class Log:
     def _later_columns(self) -> Iterator[Iterable[str]]:
         for file in () if isinstance(self._source, Frame) else self._source:
             for reader in _open(file, self._request):
-                yield (name for name in reader.names.offered if name not in _records(reader))
-                if isinstance(reader, JsonLines | Sparse) or _records(reader):
+                records = _records(reader)
+                yield (name for name in reader.names.offered if name not in records)
+                if isinstance(reader, JsonLines | Sparse) or records:
                     yield from (part.read([]).origins[0].columns for part in _parts(reader))
 
     def first_rows(self, names: list[str]) -> Batch:

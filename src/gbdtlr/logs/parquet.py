@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from gbdtlr.logs.chunks import Batch, Origin, Part
 from gbdtlr.logs.files import File
-from gbdtlr.logs.nested import is_record_type, parents
+from gbdtlr.logs.nested import holds_records, is_record_type, parents
 from gbdtlr.logs.request import Names, Request
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
@@ -25,7 +25,7 @@ class Parquet:
     request: Request
     names: Names
     groups: tuple[tuple[int, int, int], ...]  # number, rows and bytes of each
-    records: tuple[str, ...]  # the columns that may hold them
+    records: tuple[str, ...]  # the columns that hold them
     first_row: int = 0
 
     @classmethod
@@ -106,7 +106,7 @@ class Parquet:
 
 
 def _records(stored: pq.ParquetFile) -> tuple[str, ...]:
-    """By their type, or as text whose greatest value opens as JSON does."""
+    """By their type, or as JSON text, which is looked at only where the greatest value opens with a brace."""
     group = stored.metadata.row_group(0) if stored.num_row_groups else None
     chunks = [group.column(at) for at in range(group.num_columns)] if group else []
     greatest = {
@@ -114,10 +114,11 @@ def _records(stored: pq.ParquetFile) -> tuple[str, ...]:
         for chunk in chunks
         if chunk.physical_type == "BYTE_ARRAY" and chunk.is_stats_set
     }
+    texts = [name for name, value in greatest.items() if (value or b"").lstrip(b"[").startswith(b"{")]
+    head = next(stored.iter_batches(1000, [0], texts), None) if texts else None
+    held = {name for name in head.column_names if holds_records(head[name])} if head else set()
     return tuple(
-        field.name
-        for field in stored.schema_arrow
-        if is_record_type(field.type) or (greatest.get(field.name) or b"").lstrip(b"[").startswith(b"{")
+        field.name for field in stored.schema_arrow if is_record_type(field.type) or field.name in held
     )
 
 

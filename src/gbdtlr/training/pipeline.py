@@ -44,6 +44,7 @@ def train(job: Job) -> Trained:
 def _assemble(run: Stacked) -> Trained:
     schema, held_out = run.roles.schema, run.held_out
     validation, notes = _validate(run)
+    notes += live_note(schema, run.objective, held_out) if run.options.live is None else []
     unseen = np.mean([part.unseen / part.rows.size for part in held_out], axis=0).tolist() if held_out else []
     store = (
         run.store if schema.time or not run.recipe.start else with_stand_ins(run.store, run.plan, run.typical)
@@ -52,9 +53,7 @@ def _assemble(run: Stacked) -> Trained:
         rows=run.rows,
         preset=run.options.preset,
         dropped=run.roles.dropped,
-        notes=run.roles.notes
-        + notes
-        + (live_note(schema, run.objective, held_out) if run.options.live is None else []),
+        notes=run.roles.notes + notes,
         names=used_names(run.names, schema),
         gains=run.gains,
         curve=run.curve,

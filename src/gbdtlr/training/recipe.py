@@ -9,6 +9,7 @@ from gbdtlr.training.order import Ordered
 FIXED, FREE = 1e-12, 1e8  # prior variances that hold a weight still, and that leave it to the data
 _SMALL_LOG = 400_000  # rows; up to here, accuracy decides every setting
 _PERMUTED_CELLS = 25_000_000  # rows times columns; such a log is held in memory
+_TREE_CELLS = 30_000_000  # rows times columns, in the trees' sample
 _LEAST_PERMUTED = 32  # rows: a block each
 _LIGHTGBM_NAMES = {
     "leaves": "num_leaves",
@@ -101,9 +102,7 @@ def choose_recipe(options: Options, ordered: Ordered) -> Recipe:
         recipe = _sized(recipe, rows, events)
     return replace(
         recipe,
-        tree_rows=min(
-            recipe.tree_rows, 30_000_000 // len(ordered.schema.columns)
-        ),  # which bounds the sample's cells
+        tree_rows=min(recipe.tree_rows, _TREE_CELLS // len(ordered.schema.columns)),
         permute=recipe.permute
         and not options.time
         and _LEAST_PERMUTED <= rows <= _PERMUTED_CELLS // ordered.width,

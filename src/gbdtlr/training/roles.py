@@ -33,9 +33,7 @@ from gbdtlr.training.surveying import Misjudged, ProvisionalReading, Survey, sur
 
 _ENOUGH_ROWS = 100  # to take distinct values for ids
 _BAGS: tuple[Bag, ...] = ("list", "text", "vector")  # each is an option too
-_RECURRING = (
-    0.1  # the share of a bag's rows whose whole value must have come before, for that to be a category
-)
+_RECURRING = 0.1  # the share of rows whose whole list or text has come before, for it to be a category
 _UNIQUE, _COUNTER = "no value repeats", "it counts the rows"
 # A clock says something of later rows only once the log has gone round it.
 _PERIODS: dict[Clock, int] = {"hour of day": 23 * 3600, "weekday": 7 * 86400}
