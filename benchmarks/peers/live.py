@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from peers.models import lightgbm_stopped
 
-RATES = (0.03, 0.1, 0.3)
+RATES = (0.1, 0.3, 1.0)
 
 
 def vowpal_lines(frame, categorical, lists):

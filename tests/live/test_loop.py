@@ -38,7 +38,7 @@ def test_features_are_those_of_a_plain_loop(events, delay):
             *([known[-1], known.mean()] if len(known) else [np.nan] * 2),
         ]
         np.testing.assert_allclose(
-            found[[0, 1, 2, 4, 6, 10]], [*expected, (0.5 ** (ages / 2)).sum()], rtol=1e-5
+            found[[0, 1, 2, 4, 6, 9]], [*expected, (0.5 ** (ages / 2)).sum()], rtol=1e-5
         )
 
 

@@ -124,7 +124,7 @@ def follow(setup: Setup, state: State, traffic: Traffic, room: Room, shown: bool
                 state.recency.entries[queue.tracked[at, track]],
                 len(setup.features) + track * TRACK_FEATURES,
             )
-            recency.describe(entry, clock.active, setup.rates, room.features, row, place)
+            recency.describe(entry, clock.traffic, clock.active, setup.rates, room.features, row, place)
         impression = queue.impressions[at]
         impression.time, impression.label, impression.weight = (
             clock.now,
@@ -219,7 +219,9 @@ def _weight(state: State, key: Any, field: int, shown: bool) -> int:
 def advance(setup: Setup, state: State, time: float) -> None:
     """Move on to a later instant."""
     clock, queue = state.clock[0], state.queue
+    seen, gap = 0.0, min(time - clock.now, setup.longest_gap)
     for at in range(clock.unseen, clock.end):
+        seen += queue.impressions[at].weight
         for track in range(len(setup.tracks)):
             recency.see(
                 state.recency.entries[queue.tracked[at, track]],
@@ -227,7 +229,9 @@ def advance(setup: Setup, state: State, time: float) -> None:
                 queue.impressions[at].weight,
                 setup.rates,
             )
-    clock.active += min(time - clock.now, setup.longest_gap)
+    for pace in range(len(setup.rates)):
+        clock.traffic[pace] = (clock.traffic[pace] + seen) * np.exp(setup.rates[pace] * gap)
+    clock.active += gap
     clock.now, clock.unseen = time, clock.end
     while clock.open < clock.end and queue.impressions[clock.open].time + setup.delay <= time:
         _learn_fields(setup, state, clock.open)

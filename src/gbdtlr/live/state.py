@@ -14,7 +14,7 @@ from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Positions, Records
 from gbdtlr.runtime.bags import Bags
 from gbdtlr.runtime.jit import scanner
 
-MAX_KEYS = 3_000_000  # in each of the two tables, at about 90 bytes each
+MAX_KEYS = 3_000_000  # in each of the two tables, at about 100 bytes each
 RECENCY_SINK = 1  # all tracks share one blank
 _KEPT = 0.7  # of those, by an eviction
 

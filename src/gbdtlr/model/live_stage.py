@@ -20,28 +20,27 @@ BELIEF, PRIOR, LEARNED_AT, WEIGHT_COLUMNS = 4, 6, 7, 8
 RECENCY = np.dtype(
     [
         *((name, "<f8") for name in ("seen_at", "clicked_at")),
-        ("counts", "<f4", (PACES,)),  # as they stood when it was last seen
-        *((name, "<f4") for name in ("age", "rows", "labelled", "last_label")),
+        # Sums that fade, as they stood when it was last seen: of its rows, of its labels less their
+        # predictions, and of those predictions' variances.
+        *((name, "<f4", (PACES,)) for name in ("counts", "excess", "information")),
+        *((name, "<f4") for name in ("age", "rows", "labelled", "clicks", "last_label")),
         *(
             (name, "<f4") for name in ("quick", "steady")
-        ),  # moving averages of its labels less their predictions
-        *(
-            (name, "<f4") for name in ("excess", "information")
-        ),  # sums of those and of their variances, which fade
-        ("clicks", "<f4"),
+        ),  # moving averages of its labels, and of their excess
     ]
 )
 # `margin` is the linear layer's, `forest` the one that will learn from it or -1, and `id` a hash or 0.
 IMPRESSION = np.dtype(
     [*((name, "<f8") for name in ("time", "label", "weight", "margin")), ("forest", "<i8"), ("id", "<u8")]
 )
-# `active` stands still in a pause. The rest are places in the queue of impressions: the first that has not
-# taught the fields, the first that has not taught the leaves, the first of this instant, and the end.
-# `dropped` counts those that have left the queue. The latest `doubts` instants, of `doubted` impressions, lay
-# far ahead of `now`.
+# `active` stands still in a pause, and `traffic` counts all the rows at each pace. Then come places in the queue
+# of impressions: the first that has not taught the fields, the first that has not taught the leaves, the first of
+# this instant, and the end. `dropped` counts those that have left the queue. The latest `doubts` instants, of
+# `doubted` impressions, lay far ahead of `now`.
 CLOCK = np.dtype(
     [
         *((name, "<f8") for name in ("now", "active", "doubted_at")),
+        ("traffic", "<f8", (PACES,)),
         *((name, "<i8") for name in ("open", "untaught", "unseen", "end", "dropped", "doubts", "doubted")),
     ]
 )
@@ -63,7 +62,7 @@ ARRAYS: dict[str, tuple[Any, int]] = {
     "queue.items": ("<u4", 1),
     "queue.values": ("<f4", 1),
 }
-TRACK_FEATURES = 10 + PACES
+TRACK_FEATURES = 9 + 3 * PACES
 
 
 class Pace(msgspec.Struct, frozen=True):
