@@ -46,11 +46,11 @@ class Evidence:
     def of(cls, batch: Batch, name: str, decimal: str | None, *, numeric: bool = True) -> "Evidence":
         """Unless it may be `numeric`, no decimal mark is sought, and text is not taken for a bag."""
         values, number = batch.typed(name), Codec(name, number=True)
+        if is_list(values.type):
+            return cls(signs=frozenset(["unordered"]), bag=find_bag(batch, name))
         plain = getattr(values.type, "value_type", values.type)
         if is_time(plain) or pa.types.is_duration(plain):
             return cls(signs=frozenset(["time" if is_time(plain) else DURATION, "unordered"]))
-        if is_list(plain):
-            return cls(signs=frozenset(["unordered"]), bag=find_bag(batch, name))
         values = values.cast(pa.string()) if values.type == pa.string_view() else values
         cells, mark, coded = number.read(values), None, pa.types.is_dictionary(values.type)
         bag = find_bag(batch, name) if numeric and (cells.kinds == TEXT).any() else None

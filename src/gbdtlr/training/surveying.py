@@ -45,7 +45,7 @@ class ProvisionalReading(Reading):
         if (
             first
             and not first.kinds[BLANK + 1 :].any()
-            and not codec.time_format
+            and not (codec.time_format or codec.bag)
             and _is_typed(batch.typed(codec.column))
         ):
             raise Misjudged
