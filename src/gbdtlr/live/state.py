@@ -16,6 +16,7 @@ from gbdtlr.runtime.jit import scanner
 
 MAX_KEYS = 3_000_000  # in each of the two tables, at about 100 bytes each
 RECENCY_SINK = 1  # all tracks share one blank
+_SPARE_KEYS = 1 << 18  # so that the first rows do not have to wait for the tables to grow
 _KEPT = 0.7  # of those, by an eviction
 
 
@@ -98,7 +99,7 @@ class State(NamedTuple):
     def of(cls, arrays: dict[str, Any]) -> "State":
         """A copy of a stage's."""
         tables = (
-            Table.of(arrays[f"{name}.keys"], arrays[name], len(arrays[name]))
+            Table.of(arrays[f"{name}.keys"], arrays[name], len(arrays[name]) * 5 // 4 + _SPARE_KEYS)
             for name in ("weights", "recency")
         )
         queue = Queue._make(np.array(arrays[f"queue.{name}"]) for name in Queue._fields)
