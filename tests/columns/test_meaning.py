@@ -20,7 +20,6 @@ from numpy.testing import assert_array_equal
 
 import gbdtlr
 from gbdtlr.columns.codec import Codec
-from gbdtlr.training import surveying
 
 START = dt.datetime(2024, 1, 1)
 
@@ -196,7 +195,7 @@ def test_an_array_is_refused_for_its_columns():
     ],
 )
 def test_roles_come_from_the_whole_log(first, values, role, write, csv_text, monkeypatch):
-    monkeypatch.setattr(surveying, "_HEAD_ROWS", 200)
+    monkeypatch.setattr("gbdtlr.logs.chunks._HEAD_ROWS", 200)
     log = log_of(values, 4000)
     log["x"][:200] = (first * 200)[:200]
     model = train(path := write(csv_text(log | {"row": range(4000)})))

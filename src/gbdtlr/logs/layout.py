@@ -9,7 +9,7 @@ from gbdtlr.logs.request import Layout
 from gbdtlr.runtime.arrays import Flags, Ints
 
 _COMMON = 0.2  # the share of the rows that a number or a one-hot group must be in, to be sure of a column
-_RARE_NUMBERS, _MOST_COLUMNS = 100, 2000  # further numbers; and columns of each kind. The rest are items
+_RARE_NUMBERS, _MOST_COLUMNS = 100, 2000  # less common numbers; and columns of each kind. The rest are items
 _MOST_SLOTS = 200
 _NEARLY_ALL = 0.97
 
@@ -57,8 +57,9 @@ def _numbers(names: Any, values: Any, rows: int) -> Ints:
         names[valued], return_index=True, return_inverse=True, return_counts=True
     )
     varies = np.bincount(at, values[valued] != values[valued][first][at]) > 0
-    most = min(int(np.count_nonzero(varies & (counts >= _COMMON * rows))) + _RARE_NUMBERS, _MOST_COLUMNS)
-    return valued[_commonest(first, counts, varies & (counts >= min(0.001 * rows, 20)), most)]
+    many = np.count_nonzero(varies & (counts < _COMMON * rows)) > _RARE_NUMBERS  # as counts of words are
+    least = _COMMON * rows if many else min(0.001 * rows, 20)
+    return valued[_commonest(first, counts, varies & (counts >= least), _MOST_COLUMNS)]
 
 
 def _keyed(found: Any, left: Flags, rows: int) -> Ints:
