@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import numba
 import numpy as np
 import pytest
 from numba.core.errors import NumbaError
@@ -21,10 +22,45 @@ print(double(2))
 """
 
 
+@pytest.fixture
+def doubled(tmp_path, monkeypatch):
+    """Call a kernel as a new process would: its result, and whether it had to be compiled."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def doubled(value):
+        double, misses = numba.njit(lambda x: 2 * x), []
+        private.cache_on_disk(double, str, lambda: misses.append(value))
+        return double(value), bool(misses)
+
+    return doubled
+
+
 def test_numba_s_cache_can_be_keyed_on_a_digest(write, tmp_path):
     script, env = write(CACHED, "cached.py"), os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     printed = [subprocess.check_output([sys.executable, script, digest], env=env).split() for digest in "aab"]
     assert printed == [[b"compiling", b"4"], [b"4"], [b"compiling", b"4"]]
+
+
+def zeroed_middle(content):
+    return content[:600] + bytes(64) + content[664:]
+
+
+@pytest.mark.parametrize(
+    ("ending", "damage"),
+    [("nbi", lambda _: b""), ("nbi", lambda old: old[:-9]), ("nbc", lambda _: b""), ("nbc", zeroed_middle)],
+)
+def test_a_damaged_cache_is_compiled_again_and_mended(doubled, tmp_path, ending, damage):
+    assert doubled(2) == (4, True)
+    (path,) = tmp_path.rglob(f"*.{ending}")
+    path.write_bytes(damage(path.read_bytes()))
+    assert [doubled(2), doubled(2)] == [(4, True), (4, False)]
+
+
+def test_an_entry_that_holds_another_signature_is_not_used(doubled, tmp_path):
+    assert [doubled(2), doubled(0.25)] == [(4, True), (0.5, True)]
+    for_integers, for_floats = sorted(tmp_path.rglob("*.nbc"))
+    for_floats.write_bytes(for_integers.read_bytes())
+    assert doubled(0.25) == (0.5, True)
 
 
 def test_numba_can_compile_without_reference_counts():
