@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from gbdtlr.runtime.errors import GbdtlrError, quoted, suggestion
-from gbdtlr.runtime.private import lightgbm_names
 
 _OWN = "gbdtlr sets it itself"
 _REFUSED = {
@@ -20,6 +19,8 @@ _REFUSED = {
 
 def main_names(params: Mapping[str, Any]) -> dict[str, Any]:
     """The parameters under their main names, which win over any alias."""
+    from gbdtlr.runtime.private import lightgbm_names  # it imports Numba, which `--help` must not wait for
+
     main = lightgbm_names() if params else {}
     for name in params:
         if name not in main:
