@@ -12,6 +12,9 @@ class Empty:
         await read_body(receive)
         await reply(send, 200, [JSON], b'{"probabilities":[0.5]}')
 
+    def close(self):
+        pass
+
 
 if __name__ == "__main__":
-    run_workers(Empty, bind("127.0.0.1", int(sys.argv[1])), workers=1)
+    run_workers(Empty, bind("127.0.0.1", int(sys.argv[1])), workers=1, timeout=30)

@@ -83,8 +83,7 @@ def test_twenty_swaps_under_load_lose_no_request(serving, demo, model, rows, unt
         assert metrics["gbdtlr_requests_total", "200", "predict"] == len(answered)
         assert metrics["gbdtlr_model_changes_total", "swapped"] == 19
         assert metrics["gbdtlr_model_changes_total", "refused"] == 1
-        copies = [path.name for path in server.temporary.glob("*/*") if path.stat().st_size > 10_000]
-        assert copies == [versions[serves]]
+        until(lambda: [path.name for path in server.temporary.glob("*/" + "?" * 12)] == [versions[serves]], 5)
 
 
 def test_sigterm_finishes_a_request_in_progress_and_cleans_up(serving, demo, model, rows, until):

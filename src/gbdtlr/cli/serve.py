@@ -20,11 +20,27 @@ def serve(
     name: Annotated[
         str | None, Option(metavar="TEXT", help="The model's name in /v2 paths. Default: the file's stem.")
     ] = None,
+    timeout: Annotated[
+        float, Option(min=0.1, metavar="SECONDS", help="How long a request may take to arrive.")
+    ] = 30,
+    learn: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Learn from the traffic, and keep what is learned here.")
+    ] = None,
+    max_open: Annotated[
+        int, Option(min=1, metavar="N", help="With --learn: the most impressions that wait for clicks.")
+    ] = 2_000_000,
+    max_gb: Annotated[
+        float,
+        Option(
+            min=1e-6, max=1e6, metavar="X", help="With --learn: the size of the journal, and of each log."
+        ),
+    ] = 10,
 ) -> None:
-    """Score rows over HTTP, and follow the model file as it is replaced."""
-    if not (find_spec("uvicorn") and find_spec("prometheus_client")):
+    """Score rows over HTTP, follow the model file as it is replaced, and with --learn, learn from the clicks."""
+    if not all(map(find_spec, ("uvicorn", "httptools", "prometheus_client", "filelock"))):
         raise GbdtlrError("Serving needs the serve extra: pip install '.[serve]' in gbdtlr's checkout.")
     from gbdtlr.serving import server
+    from gbdtlr.serving.learning.folder import Settings
 
-    path = Path(model_path)
-    server.serve(path, path.stem if name is None else name, host, port, workers)
+    path, learning = Path(model_path), Settings(learn, max_open, int(max_gb * 1e9)) if learn else None
+    server.serve(path, path.stem if name is None else name, host, port, workers, timeout, learning)

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from gbdtlr.columns.rows import Rows
 from gbdtlr.features.plan import Plan
@@ -20,7 +21,7 @@ from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.runtime.jit import read_only, uncounted_kernel
 from gbdtlr.trees.leaves import compile_forest, scratch_for
 
-_ROOM_ROWS = 4096  # that room is made for at a time
+_ROOM_ROWS, _ROOM_ITEMS = 4096, 1 << 16  # that room is made for at a time
 
 
 class Follower:
@@ -37,14 +38,21 @@ class Follower:
                 rates,
                 float(pace.delay),
                 float(pace.longest_gap),
-                float(max(2 * pace.longest_gap, *pace.half_lives)),
+                float(max(2 * pace.longest_gap, pace.delay, min(pace.half_lives))),
+                float(pace.patience or np.inf),
+                float(objective.target(0.0)),
                 limits.MAX_KEYS,
             ]
         )
         self.state = State.of(arrays)
+        if pace.patience is None:
+            self.state.clock["fault"] = 0
 
     def arrays(self) -> dict[str, Any]:
-        return self._fixed | self.state.arrays()
+        arrays = self._fixed | self.state.arrays()
+        if self.setup.patience == np.inf:  # the labels were known to be sound
+            arrays["clock"]["evidence"] = 0
+        return arrays
 
     def features(self, rows: Rows, factors: Singles) -> tuple[Singles, Doubles]:
         """Show rows, and give their features and margins."""
@@ -57,7 +65,7 @@ class Follower:
         return features, margins
 
     def make_room(self, bags: Bags) -> None:
-        self.state = self.state.with_room(_ROOM_ROWS, len(bags.items))
+        self.state = self.state.with_room(_ROOM_ROWS, max(len(bags.items), _ROOM_ITEMS * bool(bags.per_row)))
 
     def traffic(self, rows: Rows, factors: Singles) -> Traffic:
         return Traffic(rows.keys, rows.numbers, rows.bags, factors, rows.time, *self._objective.targets(rows))
@@ -86,9 +94,11 @@ class Follower:
 class Engine(Follower):
     """The whole loop, on a copy of a live model's state. It is for one thread at a time."""
 
-    def __init__(self, model: Fitted) -> None:
+    def __init__(self, model: Fitted, *, trusting: bool = False) -> None:
+        """A `trusting` loop takes every label for sound."""
         self.model, self.stage = model, stage_of(model)
-        super().__init__(model.plan, model.objective, self.stage.pace, self.stage.arrays)
+        pace = replace(self.stage.pace, patience=None) if trusting else self.stage.pace
+        super().__init__(model.plan, model.objective, pace, self.stage.arrays)
         head = self.stage.head
         terms = Weights.of(model.objective, head, head.forests).terms
         first_leaves = np.array(head.forest.leaf_offsets[:-1])

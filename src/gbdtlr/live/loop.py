@@ -16,8 +16,9 @@ from gbdtlr.features.tree_features import Baseline, fill_features
 from gbdtlr.linear.design import Sparse
 from gbdtlr.linear.learner import MEAN, VARIANCE, learn_row
 from gbdtlr.live import recency
+from gbdtlr.live.guards import is_believed, judge_feed
 from gbdtlr.live.state import State, position
-from gbdtlr.model.live_stage import BELIEF, LEARNED_AT, PRIOR, TRACK_FEATURES, WEIGHT_COLUMNS
+from gbdtlr.model.live_stage import BELIEF, LEARNED_AT, PRIOR, SOUND, TRACK_FEATURES, WEIGHT_COLUMNS, WITHHELD
 from gbdtlr.model.scoring import link
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Positions, Records, Singles
 from gbdtlr.runtime.bags import Bags, row_items
@@ -28,7 +29,7 @@ from gbdtlr.trees.leaves import LeafTable, find_leaves
 # The share of its way back to its prior that a variance regains with each label, so that learning never stops.
 _FORGETTING = 1e-3
 _SHIFT_DRIFT = 1e-6  # the variance that a row adds to the intercept, which so follows the last few thousand
-_MOST_DOUBTS = 3  # instants in a row that lie far ahead, before they are believed
+_REPORTED_STEP = 1e-4  # of the moving share of a regression's rows that get an amount
 
 
 class Setup(NamedTuple):
@@ -46,6 +47,8 @@ class Setup(NamedTuple):
     delay: float
     longest_gap: float
     longest_leap: float  # of the time, that is believed at once
+    patience: float
+    unreported: float  # the label of an impression of which nothing is heard
     most_keys: int
 
 
@@ -103,8 +106,7 @@ def follow(setup: Setup, state: State, traffic: Traffic, room: Room, shown: bool
     clock, queue, weights = state.clock[0], state.queue, state.weights.entries
     first, done = clock.end, _enqueue(setup, state, traffic, room, shown)
     for row in range(done):
-        if _is_believed(setup, state, traffic.time[row], shown) and traffic.time[row] > clock.now:
-            advance(setup, state, traffic.time[row])
+        believed = meet(setup, state, traffic.time[row], shown)
         at, one = first + row, slice(row, row + 1)
         inputs = _inputs(state, at), traffic.numbers[one], traffic.factors[one]
         fill_features(
@@ -132,25 +134,19 @@ def follow(setup: Setup, state: State, traffic: Traffic, room: Room, shown: bool
             traffic.weight[row],
         )
         impression.margin, impression.forest, impression.id = room.margins[row], -1, 0
+        impression.score, impression.request, impression.verdict = 0, 0, SOUND if believed else WITHHELD
         room.matured[row] = clock.open
         clock.end += shown
     return done
 
 
 @scanner
-def _is_believed(setup: Setup, state: State, time: float, shown: bool) -> bool:
-    """A time far ahead may be a mistake, which must not close every window. After a pause, more follow it."""
-    clock = state.clock[0]
-    if time - clock.now > setup.longest_leap and clock.now > -np.inf:
-        clock.doubts += not clock.doubts or time > clock.doubted_at
-        clock.doubted_at = time
-        if clock.doubts <= _MOST_DOUBTS:
-            clock.doubted += shown
-            return False
-        for at in range(max(clock.end - clock.doubted, 0), clock.end):  # their windows are only now opening
-            state.queue.impressions[at].time = time
-    clock.doubts = clock.doubted = 0
-    return True
+def meet(setup: Setup, state: State, time: float, shown: bool) -> bool:
+    """Move on to a row's time, if it is later. Gives whether it is believed."""
+    believed = is_believed(state.clock[0], state.queue.impressions, setup.longest_leap, time, shown)
+    if believed and time > state.clock[0].now:
+        advance(setup, state, time)
+    return believed
 
 
 @scanner
@@ -188,7 +184,7 @@ def _enqueue(setup: Setup, state: State, traffic: Traffic, room: Room, shown: bo
         if (
             full
             or item + items > len(queue.items)
-            or max(weights.size[0], tracked.size[0]) >= setup.most_keys
+            or (shown and max(weights.size[0], tracked.size[0]) >= setup.most_keys)
         ):
             return row
         for field in range(width):
@@ -234,16 +230,30 @@ def advance(setup: Setup, state: State, time: float) -> None:
     clock.active += gap
     clock.now, clock.unseen = time, clock.end
     while clock.open < clock.end and queue.impressions[clock.open].time + setup.delay <= time:
-        _learn_fields(setup, state, clock.open)
+        if queue.impressions[clock.open].weight:
+            _close(setup, state, clock.open)
         clock.open += 1
 
 
 @scanner
-def _learn_fields(setup: Setup, state: State, at: int) -> None:
+def _close(setup: Setup, state: State, at: int) -> None:
+    """Learn an impression's label, unless the feed is in doubt."""
+    clock, impression, baseline = state.clock[0], state.queue.impressions[at], setup.baseline
+    expected = 1 / (1 + np.exp(-baseline.base - impression.margin)) if baseline.clicks else impression.margin
+    reported = impression.label != setup.unreported
+    verdict = judge_feed(clock, setup.patience, expected if baseline.clicks else clock.reported, reported)
+    impression.verdict = max(impression.verdict, verdict)
+    if verdict == SOUND:
+        clock.reported += max(_REPORTED_STEP, 1 / (clock.dropped + at + 1)) * (reported - clock.reported)
+        _learn_fields(setup, state, at, expected)
+    else:
+        impression.weight = 0
+
+
+@scanner
+def _learn_fields(setup: Setup, state: State, at: int, expected: float) -> None:
     impression, now, baseline = state.queue.impressions[at], state.clock[0].active, setup.baseline
     entries, x, label, weight = state.weights.entries, _inputs(state, at), impression.label, impression.weight
-    if not weight:
-        return
     width, items = x.indices.shape[1], row_items(x.bags, 0)
     for one in range(width + len(items)):
         key = x.indices[0, one] if one < width else x.bags.items[items.start + one - width]
@@ -255,7 +265,6 @@ def _learn_fields(setup: Setup, state: State, at: int) -> None:
         )
         entries[key, LEARNED_AT] = now
     learn_row(entries[:, BELIEF:], x, 0, baseline.base, label, weight, baseline.clicks)
-    expected = 1 / (1 + np.exp(-baseline.base - impression.margin)) if baseline.clicks else impression.margin
     information = expected * (1 - expected) if baseline.clicks else 1.0
     for track in range(len(setup.tracks)):
         recency.hear(
@@ -282,7 +291,7 @@ def finish(trees: Trees, clicks: bool, state: State, room: Room, first: int, out
             queue.leaves[first + row, tree - trees.bounds[forest]] = room.leaves[row, tree]
         queue.impressions[first + row].forest = forest
         margin = trees.terms[0] + trees.terms[1] * room.margins[row] + total / forests + beliefs[-1, MEAN]
-        out[row] = link(trees.terms, clicks, margin)
+        out[row] = queue.impressions[first + row].score = link(trees.terms, clicks, margin)
 
 
 @scanner

@@ -1,8 +1,7 @@
 """The live loop over rows given as dicts, whose clicks are reported by id."""
 
-import hashlib
 import threading
-from collections import deque
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,116 +9,216 @@ from msgspec.structs import replace
 
 from gbdtlr.columns.codec import Cells, Codec, read_cells, records
 from gbdtlr.columns.dicts import Row, Speller
+from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.spelt_rows import RowReader, read_rows
+from gbdtlr.features.store import ROWS
+from gbdtlr.live.book import Book, id_key
 from gbdtlr.live.engine import Engine, score_rows
-from gbdtlr.logs.texts import spelt
+from gbdtlr.live.loop import Traffic, learn_leaves, meet, some
 from gbdtlr.model.fitted import Fitted
-from gbdtlr.model.scoring import fill_factors
-from gbdtlr.runtime.arrays import Doubles
+from gbdtlr.model.scoring import count_missing, fill_factors
+from gbdtlr.runtime.arrays import Doubles, Ints, Keys
 from gbdtlr.runtime.box import boxed
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.runtime.jit import bound, kernel
+from gbdtlr.runtime.jit import bound, kernel, uncounted_kernel
 
 _LARGEST = 1e30  # as for a label in a log
-_UNREAD, _FULL = -2, -1  # in place of an impression's number
+_ROWS = 1024  # that are read without a table
+_UNREAD = -1
+_NOT_COUNTED = np.zeros(0, np.int64)
 
 
 class Session:
-    """Safe to call from many threads, one at a time."""
+    """Many threads may call `predict_one`, `click` and `snapshot`. The rest is for one at a time."""
 
     def __init__(self, model: Fitted) -> None:
-        self._engine, self._lock, self._out = Engine(model), threading.Lock(), np.empty(1)
-        schema, self._objective = replace(model.schema, timed=True), model.objective
-        self._speller, self._reader = Speller(schema), RowReader.of(schema, 1)
-        impressions, first = self._engine.state.queue.impressions, int(self._engine.state.clock["dropped"][0])
-        named = np.flatnonzero(impressions["id"])
-        self._numbers = dict(zip(impressions["id"][named].tolist(), (named + first).tolist(), strict=True))
-        self._order = deque((number, key) for key, number in self._numbers.items())
+        self._engine, self._out, self._objective = Engine(model), np.empty(1), model.objective
+        schema, setup = replace(model.schema, timed=True), self._engine.setup
+        self._speller, self._reader = Speller(schema), RowReader.of(schema, _ROWS)
+        self._traffic, self._keys = self._traffic_of(self._reader.rows), np.zeros(_ROWS, np.uint64)
+        self.book, self._labels = Book(self._engine.state, setup.longest_leap), self._traffic.label
+        self.times = self._traffic.time  # the latest rows' own, from its start
+        self._lock = threading.Lock()
         self._bind()
 
     def predict_one(self, row: Row, id: object) -> float:
-        text, key = self._speller.one(row), 0 if id is None else _id_key(id)
+        text, key = self._speller.one(row), 0 if id is None else id_key(id)
         with self._lock:
-            if key and self._place(key) is not None:
+            if self.book.is_open(key):
                 raise GbdtlrError(
                     f"The impression {quoted(id)} is already open. Each needs an id of its own."
                 )
-            while (number := self._run(self._box, text, key, self._out)) == _FULL:
-                self._engine.make_room(self._reader.rows.bags.take(slice(1)))
-                self._bind()
-            if number == _UNREAD:
-                raise self._fault(row)
-            if key:
-                self._remember(key, number)
+            if not self._show_text(text, (key,), 0, self._out, _NOT_COUNTED):
+                self._show_table(
+                    self._read([row], None, lambda _: "The row"), (key,), 0, self._out, _NOT_COUNTED
+                )
             return self._out.item(0)
 
-    def click(self, id: object, label: float) -> bool:
+    def click(self, id: object, amount: float) -> bool:
         """Whether the impression was open, and so will be learned with this label."""
-        if not (label == 1 if self._objective.clicks else abs(label) < _LARGEST):
-            raise GbdtlrError(
-                f"A click has no amount, and a regression's is a finite number, not {quoted(label)}."
-            )
         with self._lock:
-            if (place := self._place(_id_key(id))) is not None:
-                self._labels[place] = self._objective.target(label)
-            return place is not None
+            return self.book.click(id_key(id), self.target(amount)) in ("counted", "repeated")
+
+    def predict(
+        self,
+        rows: Sequence[Row],
+        context: Row | None,
+        keys: Sequence[int],
+        request: int = 0,
+        gaps: Ints = _NOT_COUNTED,
+    ) -> Doubles:
+        """Score rows, and remember those whose key is not 0. If one cannot be read, nothing changes.
+
+        `gaps` are counted as `scoring.score` counts them.
+        """
+        out = np.empty(len(rows))
+        try:
+            text = self._speller.many(rows, context) if len(rows) <= _ROWS else None
+        except GbdtlrError:  # it is met again below, where its row is named
+            text = None
+        if rows and not (text and self._show_text(text, keys, request, out, gaps)):
+            self._show_table(self._read(rows, context, "rows[{}]".format), keys, request, out, gaps)
+        return out
+
+    def target(self, amount: float) -> float:
+        """A click's label, as the book takes it."""
+        if not (amount == 1 if self._objective.clicks else abs(amount) < _LARGEST):
+            raise GbdtlrError(
+                f"A click has no amount, and a regression's is a finite number, not {quoted(amount)}."
+            )
+        return self._objective.target(amount)
+
+    @property
+    def feed(self) -> int:
+        """The state of the click feed, among `FEED_STATES`."""
+        return self._fault.item(0)
+
+    def tick(self, times: Sequence[float]) -> None:
+        """Move the clock as rows of these times would, if they were scored and not shown."""
+        _tick(*self._parts, np.array(times, float))
 
     def snapshot(self) -> Fitted:
         with self._lock:
             return self._engine.snapshot()
 
-    def _place(self, key: int) -> int | None:
-        """Where an open impression is in the queue."""
-        place = self._numbers.get(key, -1) - self._dropped
-        return place if place >= self._open.item(0) else None
+    def _show_text(self, text: bytes, keys: Sequence[int], request: int, out: Doubles, gaps: Ints) -> bool:
+        """False if a cell needs a closer look."""
+        book, done = self.book, 0
+        first, waiting = book.next, book.early and self._label(keys, self._labels)
+        self._keys[: len(keys)], self.times = keys, self._traffic.time
+        while 0 <= (done := self._run(self._box, text, done, request, out, gaps)) < len(out):
+            self._make_room(self._reader.rows, done, len(out))
+        if waiting:
+            self._labels[: len(keys)] = self._engine.setup.unreported
+        if done != _UNREAD:
+            book.opened(keys, first)
+        return done != _UNREAD
 
-    def _remember(self, key: int, number: int) -> None:
-        self._numbers[key], first = number, self._dropped + self._open.item(0)
-        self._order.append((number, key))
-        while self._order[0][0] < first:
-            closed, old = self._order.popleft()
-            if self._numbers[old] == closed:
-                del self._numbers[old]
+    def _show_table(self, rows: Rows, keys: Sequence[int], request: int, out: Doubles, gaps: Ints) -> None:
+        traffic, first, done = self._traffic_of(rows), self.book.next, 0
+        self._label(keys, traffic.label)
+        engine, ids = self._engine, np.array(keys, np.uint64)
+        while True:
+            parts = *self._parts[:3], engine.room(rows, engine.trees)
+            done = _show(parts, engine.model.scorer, traffic, ids, done, request, out, gaps)
+            if done == rows.size:
+                break
+            self._make_room(rows, done, rows.size)
+        self.book.opened(keys, first)
+        self.times = rows.time
+
+    def _label(self, keys: Sequence[int], labels: Doubles) -> bool:
+        """Fill in the labels of clicks that came early, and give whether any did."""
+        early = self.book.early_labels(keys)
+        for at, label in early.items():
+            labels[at] = label
+        return bool(early)
+
+    def _read(self, given: Sequence[Row], context: Row | None, where: Callable[[int], str]) -> Rows:
+        rows = self._speller.read(given, context, where)
+        if (timeless := np.isnan(rows.time)).any():
+            time = quoted(self._engine.model.schema.time)
+            raise GbdtlrError(
+                f"{where(int(timeless.argmax()))} has no time in {time}. A live model needs one."
+            )
+        return rows
+
+    def _traffic_of(self, rows: Rows) -> Traffic:
+        return self._engine.traffic(rows, np.empty((rows.size, len(self._engine.model.pairs)), np.float32))
+
+    def _make_room(self, rows: Rows, start: int, stop: int) -> None:
+        self.book.collect()
+        self._engine.make_room(rows.bags.take(slice(start, stop)))
+        self.book.bind(self._engine.state)
+        self._bind()
 
     def _bind(self) -> None:
-        engine, rows, schema = self._engine, self._reader.rows, self._engine.model.schema
-        traffic = engine.traffic(rows, np.empty((1, len(engine.model.pairs)), np.float32))
-        clock = (
-            records([Codec("", number=True, time_format=schema.time_format)]),
-            Cells(rows.keys[0, :0], rows.time, np.empty(1, np.uint8)),
-        )
-        parts = engine.setup, engine.trees, engine.state, engine.room(rows, engine.trees)
-        self._box = boxed((engine.model.scorer, self._reader, clock, traffic, parts))
-        self._run = bound(_show, self._box, b"", 0, self._out)
-        self._labels, self._open = engine.state.queue.impressions["label"], engine.state.clock["open"]
-        self._dropped = int(engine.state.clock["dropped"][0])
-
-    def _fault(self, row: Row) -> GbdtlrError:
-        if np.isnan(self._speller.read([row], None, lambda _: "The row").time[0]):
-            return GbdtlrError(
-                f"The row has no time in {quoted(self._engine.model.schema.time)}. A live model needs one."
-            )
-        return GbdtlrError("The row holds a NUL character, or more than 65,000 items and words.")
-
-
-def _id_key(id: object) -> int:
-    """Not 0. `7`, `7.0` and `"7"` are one id."""
-    text = (id if type(id) is str else spelt(id) or "").encode(errors="backslashreplace")
-    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest()) >> 1 | 1
+        engine, rows, self.clock = self._engine, self._reader.rows, self._engine.state.clock
+        self._fault = self.clock["fault"]
+        codec = records([Codec("", number=True, time_format=engine.model.schema.time_format)])
+        clock = codec, Cells(rows.keys[0, :0], np.empty(1), np.empty(1, np.uint8))
+        self._parts = engine.setup, engine.trees, engine.state, engine.room(rows, engine.trees)
+        self._box = boxed((engine.model.scorer, self._reader, clock, self._traffic, self._keys, self._parts))
+        self._run = bound(_read_and_show, self._box, b"", 0, 0, self._out, _NOT_COUNTED)
 
 
 @kernel
-def _show(box: Any, text: bytes, key: int, out: Doubles) -> int:
-    """Score a row and, if it has a key, remember it. Gives its number among all the impressions."""
-    scorer, reader, (codec, cells), traffic, (setup, trees, state, room) = box.value
-    if read_rows(reader, text, 0, 1, True) < 0:
+def _read_and_show(box: Any, text: bytes, start: int, request: int, out: Doubles, gaps: Ints) -> int:
+    scorer, reader, (codec, cells), traffic, keys, parts = box.value
+    if read_rows(reader, text, 0, len(out), True) < 0:
         return _UNREAD
-    read_cells(codec, text, reader.starts[:2], 1, cells, reader.spare)
-    if np.isnan(traffic.time[0]):
-        return _UNREAD
+    for row in range(len(out)):
+        first = row * len(reader.codecs)
+        read_cells(codec, text, reader.starts[first : first + 2], 1, cells, reader.spare)
+        traffic.time[row] = cells.numbers[0]
+        if np.isnan(traffic.time[row]):
+            return _UNREAD
+    return _show(parts, scorer, traffic, keys, start, request, out, gaps)
+
+
+@uncounted_kernel
+def _show(
+    parts: Any,
+    scorer: Any,
+    given: Traffic,
+    keys: Keys,
+    start: int,
+    request: int,
+    out: Doubles,
+    gaps: Ints,
+) -> int:
+    """As `score_rows`, where a row is shown if it has a key."""
+    (setup, trees, state, room), traffic = parts, some(given, 0, len(out))
     fill_factors(scorer, traffic.keys, traffic.bags, traffic.factors)
-    place = state.clock[0].end
-    if not score_rows(setup, trees, state, traffic, room, 0, key != 0, out):
-        return _FULL
-    state.queue.impressions[place].id = key
-    return state.clock[0].dropped + place
+    while start < len(out):
+        place, shown, stop = state.clock[0].end, keys[start] != 0, start + 1
+        while stop < min(len(out), start + len(room.margins)) and (keys[stop] != 0) == shown:
+            stop += 1
+        done = score_rows(setup, trees, state, traffic, room, start, shown, out[:stop])
+        for row in range(start, done):
+            impression = state.queue.impressions[place + row - start]
+            impression.id, impression.request = keys[row], request
+        if len(gaps):
+            _count_unseen(setup.fields, state, place, done - start, gaps[: traffic.keys.shape[1]])
+        if (start := done) < stop:
+            return start
+    count_missing(traffic.keys, traffic.numbers, traffic.bags, gaps)
+    return start
+
+
+@uncounted_kernel
+def _count_unseen(fields: Any, state: Any, first: int, rows: int, unseen: Ints) -> None:
+    """Add to `unseen[categories]` the rows whose value has had no label yet."""
+    for field in range(state.queue.indices.shape[1]):
+        if fields[field].order == 1 and fields[field].sources[0] < len(unseen):
+            for at in range(first, first + rows):
+                unseen[fields[field].sources[0]] += (
+                    state.weights.entries[state.queue.indices[at, field], ROWS] == 0
+                )
+
+
+@uncounted_kernel
+def _tick(setup: Any, trees: Any, state: Any, room: Any, times: Doubles) -> None:
+    for time in times:
+        meet(setup, state, time, False)
+    learn_leaves(trees, setup.baseline.clicks, state, room, state.clock[0].open)

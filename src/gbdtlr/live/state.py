@@ -146,7 +146,7 @@ def first_arrays(priors: Doubles, bags: int, tracks: int) -> dict[str, Any]:
     """Of a stage that has seen nothing, and has no trees."""
     weights, clock = np.zeros((len(priors) + 1, WEIGHT_COLUMNS)), np.zeros(1, CLOCK)
     weights[:-1, BELIEF + 1] = weights[:-1, PRIOR] = priors
-    clock["now"] = -np.inf
+    clock["now"] = clock["leapt_from"] = -np.inf
     widths = {
         "indices": (len(priors) - bags, "u4"),
         "tracked": (tracks, "u4"),

@@ -11,7 +11,7 @@ from gbdtlr.features.plan import FACTORS, MAX_ORDER, NUMBER
 from gbdtlr.features.store import Store
 from gbdtlr.linear.learner import VARIANCE
 from gbdtlr.model.fitted import Fitted
-from gbdtlr.model.live_stage import BELIEF, PRIOR, WEIGHT_COLUMNS, LiveStage
+from gbdtlr.model.live_stage import BELIEF, FEED_STATES, PRIOR, WEIGHT_COLUMNS, LiveStage
 from gbdtlr.model.parts import Head
 from gbdtlr.runtime.arrays import Records
 from gbdtlr.runtime.errors import GbdtlrError
@@ -195,10 +195,12 @@ def _check_queue(stage: LiveStage, widths: dict[str, int]) -> None:
         0 == clock["open"] == clock["untaught"] <= clock["unseen"] <= clock["end"] == len(impressions),
         "queue",
     )
-    _require(0 <= clock["doubted"] <= clock["end"], "queue")
+    _require(0 <= clock["doubted"] <= clock["end"] and 0 <= clock["fault"] < len(FEED_STATES), "queue")
+    _require(0 <= clock["reported"] <= 1 and np.isfinite(clock["evidence"]).all(), "queue")
     _require(0 <= clock["dropped"] < 2**62 and np.isfinite([clock["now"], clock["active"]]).all(), "queue")
     _require(
-        all((np.abs(impressions[name]) < _LARGEST).all() for name in ("label", "weight", "margin")), "queue"
+        all((np.abs(impressions[name]) < _LARGEST).all() for name in ("label", "weight", "margin", "score")),
+        "queue",
     )
     for name, table in (("indices", "weights"), ("items", "weights"), ("tracked", "recency")):
         _require(queue[name].max(initial=0) < len(stage.arrays[table]), "queue")

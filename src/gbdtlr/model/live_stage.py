@@ -30,18 +30,33 @@ RECENCY = np.dtype(
     ]
 )
 # `margin` is the linear layer's, `forest` the one that will learn from it or -1, and `id` a hash or 0.
+# `request` is a checksum of the request that showed it, by which a retry is known.
 IMPRESSION = np.dtype(
-    [*((name, "<f8") for name in ("time", "label", "weight", "margin")), ("forest", "<i8"), ("id", "<u8")]
+    [
+        *((name, "<f8") for name in ("time", "label", "weight", "margin", "score")),
+        *[("id", "<u8"), ("request", "<u4"), ("forest", "<i2"), ("verdict", "<i2")],
+    ]
 )
+# Verdicts. A label is held, and not learned, while the feed is in doubt. An impression is withheld from the log
+# too if the feed was broken, or its time was not believed.
+SOUND, HELD, WITHHELD = range(3)
+FEED_STATES = "sound", "stopped", "flooding"  # by the clock's `fault`
 # `active` stands still in a pause, and `traffic` counts all the rows at each pace. Then come places in the queue
 # of impressions: the first that has not taught the fields, the first that has not taught the leaves, the first of
 # this instant, and the end. `dropped` counts those that have left the queue. The latest `doubts` instants, of
-# `doubted` impressions, lay far ahead of `now`.
+# `doubted` impressions, lay far from `now`. The rest is for `live.guards`.
 CLOCK = np.dtype(
     [
-        *((name, "<f8") for name in ("now", "active", "doubted_at")),
+        *(
+            (name, "<f8")
+            for name in ("now", "active", "doubted_at", "leapt_from", "most_evidence", "reported")
+        ),
         ("traffic", "<f8", (PACES,)),
-        *((name, "<i8") for name in ("open", "untaught", "unseen", "end", "dropped", "doubts", "doubted")),
+        ("evidence", "<f8", (2,)),
+        *(
+            (name, "<i8")
+            for name in ("open", "untaught", "unseen", "end", "dropped", "doubts", "doubted", "fault")
+        ),
     ]
 )
 # Each array's type and dimensions. A name ends in "keys" for each row of the array that it starts like.
@@ -71,6 +86,7 @@ class Pace(msgspec.Struct, frozen=True):
     delay: float  # from a row to its label
     longest_gap: float  # between rows; a longer one is a pause
     half_lives: tuple[float, float, float]
+    patience: float | None = None  # the evidence, in nats, at which the click feed counts as broken
 
 
 @dataclass(frozen=True, eq=False)

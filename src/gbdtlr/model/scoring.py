@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gbdtlr.columns.cells import MISSING_KEY
 from gbdtlr.columns.rows import Rows
 from gbdtlr.factors.vectors import MOST_ITEMS, pair_margin
 from gbdtlr.features.index import find, home
@@ -249,9 +250,26 @@ def count_unseen(fields: Any, counts: Singles, indices: Positions, unseen: Ints)
 
 
 @uncounted_kernel
+def count_missing(keys: Keys, numbers: Singles, bags: Bags, gaps: Ints) -> None:
+    """Add to the counts that follow the unseen ones in `gaps`, if it has any."""
+    categories = keys.shape[1]
+    first_number, first_bag = 2 * categories, 2 * categories + numbers.shape[1]
+    for row in range(len(keys) if len(gaps) > categories else 0):
+        for column in range(categories):
+            gaps[categories + column] += keys[row, column] == MISSING_KEY
+        for column in range(numbers.shape[1]):
+            gaps[first_number + column] += np.isnan(numbers[row, column])
+        for bag in range(bags.bounds.shape[1] - 1):
+            gaps[first_bag + bag] += bags.bounds[row, bag] == bags.bounds[row, bag + 1]
+
+
+@uncounted_kernel
 def score(
-    scorer: Scorer, keys: Keys, numbers: Singles, bags: Bags, room: Workspace, out: Doubles, unseen: Ints
+    scorer: Scorer, keys: Keys, numbers: Singles, bags: Bags, room: Workspace, out: Doubles, gaps: Ints
 ) -> None:
+    """`gaps` is empty, or counts each category's unseen values, and then perhaps the missing values of each
+    category, number and bag."""
+    count_missing(keys, numbers, bags, gaps)
     for first in range(0, len(keys), len(room.keys)):
         rows = slice(first, min(first + len(room.keys), len(keys)))
         own = Bags(bags.bounds[rows], bags.items, bags.values)
@@ -260,4 +278,4 @@ def score(
         fill_factors(scorer, keys[rows], own, room.factors)
         descend(scorer.trees, scorer.counts, scorer.beliefs, x, numbers[rows], room.factors, room.trace)
         predict(scorer.weights, room.trace.margins, room.trace.leaves, out[rows])
-        count_unseen(scorer.fields, scorer.counts, x.indices, unseen)
+        count_unseen(scorer.fields, scorer.counts, x.indices, gaps[: keys.shape[1]])

@@ -1,33 +1,42 @@
 """Prometheus metrics over several processes.
 
 Each process counts in mapped files of its own, without locks, and a scrape adds up all the files.
-They outlast a worker, so no total falls. (prometheus_client's own multiprocess counters would take a
-lock for every column of every request.)
+They outlast a worker, so no total falls. prometheus_client names and writes the metrics, but its own
+multiprocess counters do not serve: a kernel cannot add to them, and their sparse files crash a process on a full disk.
 """
 
 import mmap
 import secrets
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, product
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
-from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from gbdtlr.runtime.arrays import Ints
+from gbdtlr.columns.codec import Codec
+from gbdtlr.columns.schema import Schema
+from gbdtlr.runtime.arrays import Doubles, Ints
 from gbdtlr.runtime.atomic import replacing
+from gbdtlr.runtime.box import boxed
+from gbdtlr.runtime.jit import bound, kernel
 
-CONTENT_TYPE = b"text/plain; version=0.0.4; charset=utf-8"
-_SCORING = ("predict", "infer")
-_ENDPOINTS = (*_SCORING, "other")
-_CODES = (200, 400, 404, 405, 413, 500)
+_TIMED = ("predict", "infer", "clicks")
+_ENDPOINTS = (*_TIMED, "other")
+_CODES = (200, 400, 404, 405, 413, 415, 500, 503)
 _OUTCOMES = ("swapped", "refused")
 _BOUNDS = (25e-6, 50e-6, 1e-4, 2.5e-4, 5e-4, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
+_STEPS = [float(f"{digit}e{power}") for power in range(-4, 7) for digit in (1, 2, 5)]
+_SCORES = {
+    "classification": [*_STEPS[:11], *(tenths / 10 for tenths in range(3, 10))],
+    "regression": [*(-step for step in _STEPS[:8:-3]), 0.0, *_STEPS[6:]],
+}
+_SCORE_SUM = ("score sum",)  # the one counter that holds a float
 
 Key = tuple[str | int, ...]
 
@@ -43,10 +52,12 @@ def _create(folder: Path, kind: str, keys: Sequence[Key]) -> memoryview:
         return memoryview(mmap.mmap(stream.fileno(), 0))[len(head) :].cast("q")
 
 
-def _read(path: Path) -> dict[Key, int]:
+def _read(path: Path) -> dict[Key, Any]:
     with path.open("rb") as stream:
         keys = msgspec.json.decode(stream.readline(), type=list[Key])
-        return dict(zip(keys, np.memmap(path, np.int64, "r", stream.tell()).tolist(), strict=True))
+        values = np.fromfile(stream, np.int64)
+    floats = {_SCORE_SUM: values.view(float)[-1]} if _SCORE_SUM in keys else {}
+    return dict(zip(keys, values.tolist(), strict=True)) | floats
 
 
 def started_workers(folder: Path) -> int:
@@ -82,27 +93,54 @@ class RequestCounts:
 
 
 class RowCounts:
-    def __init__(self, folder: Path, categories: Sequence[str]) -> None:
-        self._values = _create(folder, "rows", [("rows",), *(("unseen", name) for name in categories)])
-        self.unseen: Ints = np.frombuffer(self._values, np.int64)[1:]  # the kernel adds to these itself
+    def __init__(self, folder: Path, schema: Schema) -> None:
+        def missing(codecs: list[Codec], counted: Callable[[Codec], object]) -> list[Key]:
+            return [("missing" if counted(codec) else "unused", codec.name) for codec in codecs]
 
-    def add(self, rows: int) -> None:
-        self._values[0] += rows
+        gaps = [
+            *(("unseen", codec.name) for codec in schema.categories),
+            *missing(schema.categories, lambda codec: not codec.bag and not codec.number and not codec.link),
+            *missing(schema.numbers, lambda codec: not codec.link),
+            *missing(schema.bags, lambda _: True),
+        ]
+        bounds = np.array(_SCORES[schema.task])
+        keys = [("rows",), *gaps, *(("score", at) for at in range(len(bounds) + 1)), _SCORE_SUM]
+        values = np.frombuffer(_create(folder, "rows", keys), np.int64)
+        self.gaps: Ints = values[1 : 1 + len(gaps)]  # as `scoring.score` adds to them
+        self._box = boxed((values[:1], bounds, values[1 + len(gaps) : -1], values[-1:].view(float)))
+        self._count = bound(_count_scores, self._box, np.empty(0))
+
+    def add(self, scores: Doubles) -> None:
+        """They must lie side by side in memory."""
+        self._count(self._box, scores)
+
+
+@kernel
+def _count_scores(box: Any, scores: Doubles) -> None:
+    rows, bounds, buckets, total = box.value
+    rows[0] += len(scores)
+    for score in scores:
+        at = 0
+        while at < len(bounds) and score > bounds[at]:
+            at += 1
+        buckets[at] += 1
+        total[0] += score
 
 
 class Scrape(Collector):
     """The totals of all processes, and the model of the worker that answers."""
 
-    def __init__(self, folder: Path, name: str, version: str) -> None:
-        self._model = [name, version]
+    def __init__(self, folder: Path, name: str, version: str, task: str) -> None:
+        self._model, self._scores = [name, version], _SCORES[task]
         self._totals: Counter[Key] = Counter()
         self._rows: Counter[str] = Counter()  # by column, as a swap can change the columns
         for counts in map(_read, folder.glob("*.counts")):
             self._totals.update(counts)
             self._rows.update({str(key[1]): counts["rows",] for key in counts if key[0] == "unseen"})
 
-    def text(self) -> bytes:
-        return generate_latest(self)
+    def _buckets(self, bounds: Sequence[float], *key: str) -> list[tuple[str, float]]:
+        below = accumulate(self._totals[*key, at] for at in range(len(bounds) + 1))
+        return list(zip([*map(str, bounds), "+Inf"], below, strict=True))
 
     def collect(self) -> Iterator[Metric]:
         totals = self._totals
@@ -112,10 +150,16 @@ class Scrape(Collector):
         latency = HistogramMetricFamily(
             "gbdtlr_request_duration_seconds", "Time to decode, score and encode.", labels=["endpoint"]
         )
-        for endpoint in _SCORING:
-            below = accumulate(totals["bucket", endpoint, at] for at in range(len(_BOUNDS) + 1))
-            buckets = list(zip([*map(str, _BOUNDS), "+Inf"], below, strict=True))
-            latency.add_metric([endpoint], buckets, totals["nanoseconds", endpoint] * 1e-9)
+        for endpoint in _TIMED:
+            latency.add_metric(
+                [endpoint], self._buckets(_BOUNDS, "bucket", endpoint), totals["nanoseconds", endpoint] * 1e-9
+            )
+        scores = HistogramMetricFamily(
+            "gbdtlr_scores", "The scores given.", self._buckets(self._scores, "score"), totals[_SCORE_SUM]
+        )
+        missing = CounterMetricFamily("gbdtlr_missing_values", "Values that were missing.", labels=["column"])
+        for key in (key for key in totals if key[0] == "missing"):
+            missing.add_metric([str(key[1])], totals[key])
         rows = CounterMetricFamily("gbdtlr_rows", "Rows scored.", value=totals["rows",])
         unseen = CounterMetricFamily(
             "gbdtlr_unseen_values", "Values that the model did not know.", labels=["column"]
@@ -129,4 +173,4 @@ class Scrape(Collector):
         swaps = CounterMetricFamily("gbdtlr_model_changes", "Changes of the model file.", labels=["outcome"])
         for outcome in _OUTCOMES:
             swaps.add_metric([outcome], totals["swaps", outcome])
-        yield from (requests, latency, rows, unseen, share, model, swaps)
+        yield from (requests, latency, rows, scores, missing, unseen, share, model, swaps)

@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.serving.served import Headers, Reply, Scalar, Served, check_rows, decoded, encode
+from gbdtlr.serving.requests import Scalar
+from gbdtlr.serving.served import Headers, Reply, Served, check_rows, decoded, encode
 
 _JSON_LENGTH = b"inference-header-content-length"  # binary tensors follow that many bytes of JSON
 SERVER = {"name": "gbdtlr", "version": version("gbdtlr"), "extensions": ["binary_tensor_data"]}
@@ -82,7 +83,7 @@ def infer(served: Served, body: bytes, headers: Headers) -> Reply:
         if len(values) != 1:
             raise GbdtlrError(f"Input {quoted(name)} holds {len(values):,} rows, but another holds {size:,}.")
     rows = [dict(zip(own, values, strict=True)) for values in zip(*own.values(), strict=True)]
-    scores = served.score(rows, {name: values[0] for name, values in context.items()})
+    scores, _ = served.score(rows, {name: values[0] for name, values in context.items()})
 
     output: dict[str, Any] = {"name": served.output, "datatype": "FP64", "shape": [size]}
     output |= {"parameters": {"binary_data_size": 8 * size}} if binary else {"data": scores.tolist()}

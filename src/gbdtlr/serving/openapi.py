@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from gbdtlr.live.book import CLICKS
 from gbdtlr.serving.inference import SERVER, InferenceRequest
 from gbdtlr.serving.served import MAX_ROWS, Served
 
@@ -27,10 +28,12 @@ def _get(summary: str) -> Json:
     return {"get": {"summary": summary, "responses": {"200": {"description": summary}}}}
 
 
-def _post(summary: str, request: Json, answer: Json) -> Json:
+def _post(
+    summary: str, request: Json, answer: Json, meaning: str = "A score for each row, in order."
+) -> Json:
     error = _content(_object({"error": {"type": "string"}}, "error"))
     responses = {
-        "200": {"description": "A score for each row, in order.", **_content(answer)},
+        "200": {"description": meaning, **_content(answer)},
         "400": {"description": "The request is at fault; the error names the field.", **error},
         "413": {"description": "The request is past a limit.", **error},
     }
@@ -56,6 +59,16 @@ def describe(served: Served) -> Json:
         "context": row,
         "top_k": {"type": "integer", "minimum": 1},
     }
+    answer, paths = {served.output: numbers, "top_k": integers}, {}
+    if served.learner:
+        asked["ids"] = _array({"type": ["string", "number", "null"]}, maxItems=MAX_ROWS)
+        answer["dropped"] = {"type": "integer"}
+        clicked = {"ids": _array({"type": ["string", "number"]}, maxItems=MAX_ROWS)}
+        clicked |= {"amounts": numbers} if served.schema.task == "regression" else {}
+        outcomes = _object({outcome: {"type": "integer"} for outcome in CLICKS}, *CLICKS)
+        paths["/clicks"] = _post(
+            "Report clicks.", _object(clicked, *clicked), outcomes, "How many had each outcome."
+        )
     tensor = _object({"name": text, "datatype": text, "shape": integers, "data": numbers}, "name")
     inferred = {"model_name": text, "model_version": text, "id": text, "outputs": _array(tensor)}
     model = f"/v2/models/{quote(served.name)}"
@@ -66,8 +79,9 @@ def describe(served: Served) -> Json:
             "/predict": _post(
                 "Score rows, and optionally rank them.",
                 _object(asked, "rows") | {"additionalProperties": False},
-                _object({served.output: numbers, "top_k": integers}, served.output),
+                _object(answer, served.output),
             ),
+            **paths,
             f"{model}/infer": _post(
                 "Score one tensor a column.", inference, _object(inferred, "model_name", "outputs")
             ),

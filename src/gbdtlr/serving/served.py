@@ -1,7 +1,9 @@
 """What the endpoints share: the model in service, the limits, and the form of a reply."""
 
+import contextlib
+import zlib
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -10,13 +12,12 @@ from gbdtlr.model.fitted import Fitted
 from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.serving.counters import RowCounts
+from gbdtlr.serving.learning.learner import Learner
 
 MAX_BODY_BYTES = 8 << 20
 MAX_ROWS = 10_000
 MAX_CONTEXT_BYTES = 64 << 20  # times the rows, as scoring writes the context into each one
 
-Scalar = str | int | float | bool | None
-Cell = Scalar | list[Any] | dict[str, Any]
 Headers = Sequence[tuple[bytes, bytes]]
 Reply = tuple[Headers, bytes]
 JSON = (b"content-type", b"application/json")
@@ -51,21 +52,53 @@ def check_rows(rows: int, field: str) -> None:
         raise Refusal(413, f"{field} holds {rows:,} rows; the limit is {MAX_ROWS:,}.")
 
 
+def inflated(body: bytes, headers: Headers) -> bytes:
+    """The body without its Content-Encoding, or enough of it to show that it is past the limit."""
+    encoding = dict(headers).get(b"content-encoding", b"identity").lower()
+    if encoding == b"identity":
+        return body
+    if encoding not in (b"gzip", b"x-gzip", b"deflate"):
+        raise Refusal(
+            415, "The Content-Encoding must be gzip or deflate.", [(b"accept-encoding", b"gzip, deflate")]
+        )
+    inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # either header
+    with contextlib.suppress(zlib.error):
+        text = inflater.decompress(body, MAX_BODY_BYTES + 1)
+        if len(text) > MAX_BODY_BYTES or (inflater.eof and not inflater.unused_data):
+            return text
+    raise GbdtlrError(f"The body is not one whole {encoding.decode()} stream.")
+
+
 class Served:
     """One version of the model. A request keeps the one that it started with."""
 
-    def __init__(self, name: str, version: str, model: Fitted, counts: RowCounts) -> None:
-        self.name, self.version, self.schema = name, version, model.schema
+    def __init__(
+        self, name: str, version: str, model: Fitted, counts: RowCounts, learner: Learner | None
+    ) -> None:
+        self.name, self.version, self.learner = name, version, learner
+        self.schema = msgspec.structs.replace(model.schema, timed=True) if learner else model.schema
         self.output = "probabilities" if model.objective.clicks else "predictions"
         self.headers = [JSON, (b"model-version", version.encode())]
         self._many, self._counts = model.dicts.many, counts
 
-    def score(self, rows: Sequence[Row], context: Row | None) -> Doubles:
+    def score(
+        self, rows: Sequence[Row], context: Row | None, ids: Sequence[object] | None = None, body: bytes = b""
+    ) -> tuple[Doubles, int]:
+        """The scores, and how many rows that had an id could not be remembered."""
         if context and len(encode(context)) * len(rows) > MAX_CONTEXT_BYTES:
             raise Refusal(
                 413,
                 f"The context, repeated for each row, is past the limit of {MAX_CONTEXT_BYTES >> 20} MiB.",
             )
-        scores = self._many(rows, context, self._counts.unseen)
-        self._counts.add(len(rows))
-        return scores
+        learner, counts = self.learner, self._counts
+        if learner and not learner.stopped:
+            scores, dropped = learner.predict(rows, context, ids, body, counts.gaps)
+        else:
+            scores, dropped = (
+                self._many(rows, context, counts.gaps[: len(self.schema.categories)]),
+                len(ids) - ids.count(None) if ids else 0,
+            )
+            if learner:
+                learner.counts["impressions", "dropped"] += dropped
+        counts.add(scores)
+        return scores, dropped

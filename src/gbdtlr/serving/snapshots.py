@@ -3,6 +3,7 @@
 The user's own file is never mapped: a `cp` over it would change the pages under a running kernel.
 """
 
+import contextlib
 import logging
 import shutil
 import stat
@@ -25,9 +26,9 @@ def current_version(folder: Path) -> str:
     return (folder / _CURRENT).read_text()
 
 
-def open_warm(path: Path) -> Fitted:
-    """Map a copy and run its kernel once, so that no request waits for the compiler."""
-    model = file.load(path, mapped=True)
+def open_warm(path: Path, *, mapped: bool = True) -> Fitted:
+    """Open a copy and run its kernel once, so that no request waits for the compiler."""
+    model = file.load(path, mapped=mapped)
     model.dicts.one(dict.fromkeys(model.schema.inputs))
     return model
 
@@ -35,8 +36,9 @@ def open_warm(path: Path) -> Fitted:
 class Publisher:
     """Keeps `folder` holding the last good model that was seen at `source`."""
 
-    def __init__(self, source: Path, folder: Path) -> None:
+    def __init__(self, source: Path, folder: Path, *, live: bool) -> None:
         self._source, self._folder, self._name = source, folder, quoted(source, 300)
+        self._live, self._retired = live, set[str]()
         self._counts = SwapCounts(folder)
         self._seen = self._tried = self._stamp()
         self.version, self._schema = self._copy()
@@ -44,6 +46,10 @@ class Publisher:
 
     def poll(self) -> None:
         """Take up the file once it has changed and then held still. A bad one is logged, once."""
+        for version in self._retired - {self.version}:
+            with contextlib.suppress(PermissionError):  # on Windows, for as long as a worker maps it
+                (self._folder / version).unlink(missing_ok=True)
+                self._retired.remove(version)
         earlier, self._seen = self._seen, self._stamp()
         if self._seen != earlier or self._seen == self._tried:
             return
@@ -65,21 +71,25 @@ class Publisher:
     def _copy(self) -> tuple[str, Schema]:
         """Leave a checked copy under the name `incoming`."""
         copy = self._folder / "incoming"
-        copy.unlink(missing_ok=True)  # a refused one may still be mapped
         try:
             found = self._source.stat()
             if not stat.S_ISREG(found.st_mode) or found.st_size > file.MAX_BYTES:
                 raise GbdtlrError(f"{self._name} is not a gbdtlr model.")
             shutil.copyfile(self._source, copy)
-            schema = open_warm(copy).schema
+            model = open_warm(copy, mapped=False)
         except OSError as fault:
             raise GbdtlrError(f"Cannot copy the model {self._name}: {fault.strerror}.") from None
         except GbdtlrError as fault:
             raise GbdtlrError(str(fault).replace(quoted(copy, 300), self._name)) from None
-        return file.checksum(copy)[:_VERSION_DIGITS], schema
+        if self._live and not model.live:
+            raise GbdtlrError(
+                f"{self._name} is not a live model, which --learn needs. Train one with --live."
+            )
+        return file.checksum(copy)[:_VERSION_DIGITS], model.schema
 
     def _publish(self, version: str) -> None:
-        (self._folder / "incoming").replace(self._folder / version)
+        incoming, copy = self._folder / "incoming", self._folder / version
+        incoming.unlink() if copy.exists() else incoming.replace(copy)
         with replacing(self._folder / _CURRENT) as stream:
             stream.write(version.encode())
 
@@ -98,4 +108,4 @@ class Publisher:
         _log.info("Swapped version %s for %s.", old, version)
         if added:
             _log.warning("Requests must now also hold %s.", ", ".join(map(quoted, added)))
-        (self._folder / old).unlink(missing_ok=True)  # its pages last while a worker maps them
+        self._retired.add(old)

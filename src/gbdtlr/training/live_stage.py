@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+import msgspec
 import numpy as np
 
 from gbdtlr.columns.rows import Rows
 from gbdtlr.features.plan import CODE, FEATURE, NUMBER, RATE, Plan, make_fields
 from gbdtlr.linear.design import Sparse
 from gbdtlr.live.engine import Follower
+from gbdtlr.live.guards import patience_after
 from gbdtlr.live.state import first_arrays
 from gbdtlr.model.live_stage import LiveStage, Pace
 from gbdtlr.model.measuring import tally, total
@@ -62,7 +64,9 @@ def fit_live_stage(run: Learned) -> LiveStage:
         ).measurable
     ):
         validation = measured.evaluation("the latest rows, each scored live from what was known at its time")
-    return LiveStage(pace, head, arrays, validation)
+    return LiveStage(
+        msgspec.structs.replace(pace, patience=patience_after(arrays["clock"])), head, arrays, validation
+    )
 
 
 def _pace(run: Learned) -> Pace:

@@ -129,7 +129,7 @@ def _learn(model: Fitted, ordered: Ordered, progress: Progress) -> tuple[Fitted,
     turns = enumerate(blocks, model.summary.updates)  # so that logs of one block do not all teach one forest
     steps = (Step(stored.block, at % len(forests), none, forests) for at, stored in turns)
 
-    engine = Engine(model) if model.live else None
+    engine = Engine(model, trusting=True) if model.live else None  # `update` has guards of its own
     started = engine.now if engine else 0
 
     def measured() -> Iterator[Task[_Measured]]:

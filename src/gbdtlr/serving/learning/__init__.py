@@ -1,0 +1,1 @@
+"""`serve --learn`: the live loop, made to outlast its process. Start at `learner.py`."""

@@ -1,0 +1,105 @@
+"""What Uvicorn's HTTP/1.1 protocol lacks: limits on a request's head and time, and bodies after `Upgrade`.
+
+Java's HttpClient and `curl --http2` offer to upgrade each request to HTTP/2. The parser takes the offer for the
+end of HTTP/1.1 and drops the body, so such a head is parsed a second time without it.
+"""
+
+import asyncio
+import contextlib
+import math
+from http import HTTPStatus
+from typing import Any
+
+import httptools
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from gbdtlr.serving.served import MAX_BODY_BYTES, encode
+
+MAX_HEAD_BYTES = 64 << 10
+_MOST_BYTES = (
+    8 * MAX_BODY_BYTES
+)  # of a body that is read past its limit, so that the client gets to see the 413
+
+
+class _Parser(httptools.HttpRequestParser):
+    def __init__(self, protocol: "Protocol") -> None:
+        super().__init__(protocol)
+        self._protocol = protocol
+
+    def feed_data(self, data: Any) -> None:
+        protocol = self._protocol
+        if protocol.due == math.inf or not protocol.begun:
+            protocol.due, protocol.begun = protocol.loop.time() + protocol.timeout, True
+        while data:
+            piece, data = data[: protocol.room], data[protocol.room :]
+            protocol.room -= len(piece)
+            try:
+                super().feed_data(piece)
+            except httptools.HttpParserUpgrade as offer:
+                if self.get_method() == b"CONNECT":
+                    return protocol.refuse(405, "This is no proxy.")
+                data, protocol.room = (
+                    protocol.head_without_offer() + piece[offer.args[0] :] + data,
+                    MAX_HEAD_BYTES,
+                )
+            if not protocol.room:
+                return protocol.refuse(431, f"The headers are past the limit of {MAX_HEAD_BYTES >> 10} KiB.")
+        return None
+
+
+class Protocol(HttpToolsProtocol):
+    timeout: float = 30.0  # seconds, from a request's first byte to its last
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.parser = _Parser(self)
+        with contextlib.suppress(AttributeError):  # as Uvicorn does
+            self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+        self.room, self.due, self.begun = MAX_HEAD_BYTES, self.loop.time() + self.timeout_keep_alive, False
+        self._watch()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        super().connection_lost(exc)
+
+    def on_headers_complete(self) -> None:
+        self.room = _MOST_BYTES
+        if not self.parser.should_upgrade():
+            super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        if not self.parser.should_upgrade():
+            self.room, self.due = MAX_HEAD_BYTES, math.inf
+            super().on_message_complete()
+
+    def head_without_offer(self) -> bytes:
+        start = b"%b %b HTTP/%b" % (
+            self.parser.get_method(),
+            self.url,
+            self.parser.get_http_version().encode(),
+        )
+        return b"\r\n".join(
+            [start, *(b"%b: %b" % one for one in self.headers if one[0] != b"upgrade"), b"\r\n"]
+        )
+
+    def refuse(self, status: int, message: str) -> None:
+        body, answered = (
+            encode({"error": message}),
+            self.room > MAX_HEAD_BYTES and self.cycle and self.cycle.response_started,
+        )
+        if not answered:
+            self.transport.write(
+                b"HTTP/1.1 %d %b\r\ncontent-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n\r\n%b"
+                % (status, HTTPStatus(status).phrase.encode(), len(body), body)
+            )
+        self.transport.close()
+
+    def _watch(self) -> None:
+        """One timer for a connection costs less than one for each request."""
+        left = self.due - self.loop.time()
+        if left > 0:
+            self._timer = self.loop.call_later(min(left, self.timeout), self._watch)
+        elif self.begun:
+            self.refuse(408, f"The request took over {self.timeout:g} s to arrive.")
+        else:
+            self.transport.close()
