@@ -38,7 +38,7 @@ _SWITCHES = ("age", "words", "padded", "na", "boolean", "lenient", "weighted")
 _BYTES = ("category", "number", "decimal", "separator", "time", "clock", "bag", *_SWITCHES)
 _RECORD = np.dtype([("size", "u2"), *((name, "u1") for name in _BYTES)])
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_LONGEST_TIME = 100  # characters; a server must not be made to remember long texts
+LONGEST_TIME = 100  # characters; a server must not be made to remember long texts
 
 
 class Cells(NamedTuple):
@@ -117,7 +117,7 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
                 value / np.timedelta64(1, "s") if isinstance(value, np.timedelta64) else value.total_seconds()
             )
         text = spelt(value) or ""
-        if self.pattern and len(text) < _LONGEST_TIME:
+        if self.pattern and len(text) < LONGEST_TIME:
             return _as_iso(text, self.pattern)
         return text.replace(".", ",") if self.decimal == "," and not isinstance(value, str | bytes) else text
 
@@ -240,13 +240,14 @@ def _read_native(column: pa.Array, out: Cells) -> bool:
 
 
 @uncounted_kernel
-def read_cells(codecs: Any, data: Any, starts: Any, gap: int, out: Cells, spare: Bytes) -> None:
+def read_cells(codecs: Any, data: Any, starts: Any, gap: int, out: Cells, spare: Bytes) -> bool:
     """Read rows of one cell for each codec. Each cell ends `gap` bytes before the next one starts.
 
     A time that is neither number nor category is the row's own, from which the ages after it are taken.
+    Gives whether all of those could be read, since `out` has no place for them.
     """
     keys = numbers = column = 0
-    seconds, now, last = np.nan, np.nan, (np.nan, 0)
+    seconds, now, last, timely = np.nan, np.nan, (np.nan, 0), True
     for cell in range(len(starts) - 1):
         codec, text = codecs[column], pointer(data)
         column = column + 1 if column + 1 < len(codecs) else 0
@@ -283,7 +284,7 @@ def read_cells(codecs: Any, data: Any, starts: Any, gap: int, out: Cells, spare:
                 out.kinds[numbers] = BLANK if excused else kind
                 numbers += 1
             else:
-                now = number
+                now, timely = number, timely and kind != TEXT
         if codec.category:
             whole = kind == INTEGER and (codec.time or codec.boolean or cells.is_plain(number, stop - start))
             if kind == BLANK or whole:
@@ -291,6 +292,7 @@ def read_cells(codecs: Any, data: Any, starts: Any, gap: int, out: Cells, spare:
             elif codec.bag != LIST:  # whose key is made from its items
                 out.keys[keys] = category_key(codec, text, start, stop, spare)
             keys += 1
+    return timely
 
 
 @scanner

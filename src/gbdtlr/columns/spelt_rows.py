@@ -6,6 +6,7 @@ import numpy as np
 
 from gbdtlr.columns.cells import SPARE_BYTES, TEXT
 from gbdtlr.columns.codec import Cells, read_cells, records
+from gbdtlr.columns.doubts import Doubts, in_doubt
 from gbdtlr.columns.items import ItemRoom, read_bags
 from gbdtlr.columns.links import fill_links, link_records
 from gbdtlr.columns.rows import Rows
@@ -20,6 +21,7 @@ class RowReader(NamedTuple):
     """Room for reading so many rows at a time."""
 
     codecs: Records
+    doubts: Doubts
     starts: Any  # of the cells
     cells: Cells
     spare: Bytes
@@ -38,15 +40,15 @@ class RowReader(NamedTuple):
             )
             rows = rows._replace(bags=bagged[0].bags)
         starts = np.empty(size * len(schema.cells) + 1, np.int32)
-        return cls(records(schema.cells), starts, cells, np.empty(SPARE_BYTES, np.uint8), rows, bagged)
+        codecs, doubts = records(schema.cells), Doubts.of(schema.cells)
+        return cls(codecs, doubts, starts, cells, np.empty(SPARE_BYTES, np.uint8), rows, bagged)
 
 
 @scanner
 def read_rows(reader: RowReader, text: bytes, start: int, size: int, last: bool) -> int:
     """Read so many rows into `reader.rows`. Gives where the next starts, or -1 if a cell needs a closer look."""
-    codecs, starts, cells, spare, rows, bagged = reader
-    starts = starts[: size * len(codecs) + 1]
-    for cell in range(size * len(codecs)):
+    starts = reader.starts[: size * len(reader.codecs) + 1]
+    for cell in range(len(starts) - 1):
         starts[cell] = start
         while start < len(text) and text[np.uint64(start)]:
             start += 1
@@ -54,14 +56,23 @@ def read_rows(reader: RowReader, text: bytes, start: int, size: int, last: bool)
     starts[-1] = start
     if start > len(text) + 1 or (last and start <= len(text)):  # a cell holds a NUL of its own
         return -1
-    read_cells(codecs, text, starts, 1, cells, spare)
+    return start if read_parted(reader, text, size) else -1
+
+
+@scanner
+def read_parted(reader: RowReader, text: Any, size: int) -> bool:
+    """As `read_rows`, once `reader.starts` says where the cells are. A byte parts each from the next."""
+    codecs, doubts, starts, cells, spare, rows, bagged = reader
+    starts = starts[: size * len(codecs) + 1]
+    if not read_cells(codecs, text, starts, 1, cells, spare) or in_doubt(doubts, codecs, text, starts, spare):
+        return False
     read = len(cells.numbers) // len(rows.label)
     for row in range(size):
         for column in range(read):
             if cells.kinds[row * read + column] == TEXT:
-                return -1
+                return False
             rows.numbers[row, column] = cells.numbers[row * read + column]
-    return start if _read_bags(bagged, codecs, text, starts, rows, size) else -1
+    return _read_bags(bagged, codecs, text, starts, rows, size)
 
 
 @scanner

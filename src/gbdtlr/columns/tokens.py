@@ -124,11 +124,18 @@ def unescaped(text: Any, start: int, stop: int, out: Bytes) -> int:
             code, start = _hex(text, start + 1), start + 5
             if code >> 10 == 0x36 and start + 6 <= stop:  # the first half of a surrogate pair
                 code, start = 0x10000 + ((code & 0x3FF) << 10 | _hex(text, start + 2) & 0x3FF), start + 6
-            more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)
-            for at in range(more, 0, -1):
-                out[size + at], code = 0x80 | code & 0x3F, code >> 6
-            out[size], size = code | (0xFF80 >> more & 0xFF if more else 0), size + more + 1
+            size = encoded(code, out, size)
     return size
+
+
+@scanner
+def encoded(code: Any, out: Bytes, start: int) -> int:
+    """Write a character as UTF-8. Gives where it ends."""
+    more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000)
+    for at in range(more, 0, -1):
+        out[start + at], code = 0x80 | code & 0x3F, code >> 6
+    out[start] = code | (0xFF80 >> more & 0xFF if more else 0)
+    return start + more + 1
 
 
 @scanner

@@ -35,10 +35,10 @@ class DictScorer(threading.local):
         return out.item(0)
 
     def many(self, rows: Sequence[Row], context: Row | None, unseen: Ints) -> Doubles:
-        """The rows' predictions. Their unseen values are added to `unseen[categories]`."""
+        """The rows' predictions. Their unseen values are added to `unseen[categories]`, which may be longer."""
         (run, box, _, _), out = self._own, np.empty((len(rows), 1))
-        if len(unseen) != self._categories:
-            raise ValueError("`unseen` needs one count for each category.")
+        if len(unseen) < self._categories:
+            raise ValueError("`unseen` needs a count for each category.")
         before = unseen.copy() if len(rows) > CACHED_ROWS else unseen
         with contextlib.suppress(GbdtlrError):  # it is met again below, where its row is named
             if not rows or run(box, self._speller.many(rows, context), out, unseen):

@@ -3,9 +3,8 @@
 import re
 import unicodedata
 
-_MARKS = re.compile(
-    r"([^\w\x00-\x7f]{64})"
-)  # no language has such a run, and sorting one takes quadratic time
+LONGEST_RUN = 64  # of marks and symbols. No language has such a run, and sorting one takes quadratic time
+_MARKS = re.compile(rf"([^\w\x00-\x7f]{{{LONGEST_RUN}}})")
 
 
 def nfc(text: str) -> str:
