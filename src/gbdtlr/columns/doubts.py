@@ -56,8 +56,8 @@ def _has_other_marks(data: Any, start: int, stop: int, own: int, spare: Bytes) -
         return False
     found = False
     for mark in (ord("."), ord(",")):
-        size = plain_number(data, start, stop, np.uint8(mark), spare)
-        if cell_number(pointer(spare), np.intp(0), size)[1] != TEXT:
+        size = plain_number(data, start, stop, np.uint8(mark), spare)  # type: ignore[arg-type]
+        if cell_number(pointer(spare), np.intp(0), size)[1] != TEXT:  # type: ignore[arg-type]
             if mark == own:
                 return False
             found = True
