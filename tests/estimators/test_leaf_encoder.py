@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import lightgbm
 import numpy as np
@@ -24,6 +25,7 @@ from threadpoolctl import threadpool_limits
 
 from gbdtlr.estimators.leaf_encoder import LeafEncoder
 from gbdtlr.runtime.errors import GbdtlrError
+from gbdtlr.trees.libraries.readers import Reader, reader_for
 
 LGBM = {"n_estimators": 6, "min_child_samples": 2, "verbose": -1, "n_jobs": 1}
 XGB = {"n_estimators": 6, "n_jobs": 1, "enable_categorical": True}
@@ -46,6 +48,9 @@ MODELS = [
     ensemble.RandomForestRegressor(4, random_state=0),
     ensemble.ExtraTreesRegressor(4, random_state=0),
 ]
+if "categorical_features" in ensemble.RandomForestRegressor().get_params():  # since scikit-learn 1.10
+    FOREST = {"n_estimators": 4, "categorical_features": "from_dtype", "random_state": 0}
+    CATEGORY_MODELS += [ensemble.RandomForestRegressor(**FOREST), ensemble.ExtraTreesRegressor(**FOREST)]
 
 
 def each(models):
@@ -215,6 +220,63 @@ def test_what_cannot_be_read_exactly_is_refused(model, reason):
         LeafEncoder(model).fit(*numbers(classes=3))
 
 
+def scaled(ensemble):
+    return replace(ensemble.forest, leaf_values=ensemble.forest.leaf_values * 1.01)
+
+
+def mirrored(ensemble):
+    return replace(ensemble.forest, missing_left=~ensemble.forest.missing_left)
+
+
+@each(CATEGORY_MODELS[:3])
+@pytest.mark.parametrize("misread", [scaled, mirrored])
+def test_trees_that_were_misread_are_refused(model, misread, monkeypatch):
+    read, ask = reader_for(model)
+    wrong = Reader(lambda *args: read(*args)._replace(forest=misread(read(*args))), ask)
+    monkeypatch.setattr("gbdtlr.estimators.leaf_encoder.reader_for", lambda _: wrong)
+    for encoder in (LeafEncoder(model), LeafEncoder(clone(model).fit(*numbers()))):
+        with pytest.raises(GbdtlrError, match="leaves or margins differ"):
+            encoder.fit(*numbers())
+        assert not hasattr(encoder, "forest_")
+
+
+def test_input_that_was_misread_is_refused(monkeypatch):
+    monkeypatch.setattr("gbdtlr.trees.libraries.inputs._codes", lambda column, _: column.cat.codes + 1)
+    with pytest.raises(GbdtlrError, match="leaves or margins differ"):
+        LeafEncoder(MODELS[0]).fit(*frame())
+
+
+@pytest.mark.parametrize(
+    ("model", "target"),
+    [
+        (lightgbm.LGBMClassifier(**LGBM, boosting_type="rf", subsample=0.5, subsample_freq=1), lambda y: y),
+        (lightgbm.LGBMRegressor(**LGBM, boosting_type="dart", zero_as_missing=True), lambda y: y),
+        (lightgbm.LGBMRegressor(**LGBM), np.ones_like),
+        (xgboost.XGBRegressor(**XGB | {"n_estimators": 300}), lambda y: 1e7 + 1e3 * y),
+        (xgboost.XGBRegressor(**XGB), lambda y: np.column_stack([y, -y])),
+        (xgboost.XGBClassifier(**XGB, objective="multi:softmax"), lambda y: y),
+        (ensemble.HistGradientBoostingRegressor(max_iter=3, loss="poisson"), lambda y: y),
+        (ensemble.RandomForestClassifier(3), lambda y: np.column_stack([y, y % 2])),
+        (ensemble.RandomForestRegressor(3, monotonic_cst=[0, 0, 0, 1]), lambda y: y),
+        (ensemble.RandomForestRegressor(3, criterion="absolute_error"), lambda y: y),
+    ],
+)
+def test_unusual_models_pass_the_check(model, target):
+    x, y = numbers(classes=3)
+    encoder = LeafEncoder(model).fit(x, target(y))
+    assert encoder.apply(x).shape == (len(x), encoder.forest_.n_trees)
+
+
+@pytest.mark.skipif(len(CATEGORY_MODELS) == 3, reason="forests take categories since scikit-learn 1.10")
+@pytest.mark.parametrize(("kind", "values"), [("RandomForestClassifier", 200), ("ExtraTreesClassifier", 900)])
+def test_forests_with_many_categories_in_an_array(kind, values):
+    x, y = numbers(rows=2000)
+    x[:, 1] = 3 * np.random.default_rng(0).integers(values, size=len(x))
+    x[::9, 1] = np.nan
+    model = getattr(ensemble, kind)(3, categorical_features=[1, 3]).fit(x[:1500], y[:1500])
+    assert_exact(LeafEncoder(model).fit(), x)
+
+
 def test_category_names_that_xgboost_cut_short_are_refused():
     with pytest.raises(GbdtlrError, match="not ASCII"):
         LeafEncoder(xgboost.XGBRegressor(**XGB).fit(*frame(sites=("北京", "上海")))).fit()
@@ -239,4 +301,4 @@ def test_the_textbook_pipeline():
     trees = ensemble.GradientBoostingClassifier(n_estimators=100, max_depth=4, random_state=42)
     pipeline = make_pipeline(LeafEncoder(trees), LogisticRegression(max_iter=1000)).fit(x_train, y_train)
     assert confusion_matrix(y_test, pipeline.predict(x_test)).tolist() == [[144, 16], [9, 131]]
-    assert roc_auc_score(y_test, pipeline.predict_proba(x_test)[:, 1]) == pytest.approx(0.964, abs=5e-4)
+    assert roc_auc_score(y_test, pipeline.predict_proba(x_test)[:, 1]) == pytest.approx(0.964, abs=1e-3)

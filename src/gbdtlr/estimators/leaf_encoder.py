@@ -1,5 +1,6 @@
 """Any tree ensemble's leaves as features, for a model of one's own."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, Self
 
@@ -12,7 +13,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, assert_all_finite, check_array, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from gbdtlr.trees.leaves import Leaves, compile_forest, leaves
+from gbdtlr.runtime.errors import GbdtlrError
+from gbdtlr.trees.leaves import LeafTable, Leaves, compile_forest, leaves
+from gbdtlr.trees.libraries.agreement import SAMPLE_ROWS, differing_rows, probes
+from gbdtlr.trees.libraries.ensemble import Ensemble
 from gbdtlr.trees.libraries.inputs import column_names
 from gbdtlr.trees.libraries.readers import reader_for
 
@@ -45,14 +49,26 @@ class LeafEncoder(TransformerMixin, BaseEstimator):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any = None, y: Any = None, **fit_params: Any) -> Self:
-        """Fit the trees unless they are fitted, and compile them. Keywords go to the estimator's `fit`."""
+        """Fit the trees unless they are fitted, then read and check them. Keywords go to the estimator's `fit`."""
         model, fitted_on = self._model(), None
-        read = reader_for(model)
+        reader = reader_for(model)
         if not _is_fitted(model):
             model, fitted_on = clone(model).fit(X, y, **fit_params), X
-        ensemble = read(model, fitted_on)
+        ensemble = reader.read(model, fitted_on)
         ensemble.forest.validate()
-        self._ensemble, self._table = ensemble, compile_forest(ensemble.forest)
+        table = compile_forest(ensemble.forest)
+        for rows in [probes(ensemble)] if fitted_on is None else [probes(ensemble), _sample(fitted_on)]:
+            with warnings.catch_warnings(action="ignore"):  # that the probes have no column names
+                differing = differing_rows(
+                    ensemble, self._leaves(ensemble, table, rows), reader.ask(model, rows)
+                )
+            if differing.any():
+                raise GbdtlrError(
+                    f"The trees of this {type(model).__name__} cannot be read exactly: on {differing.sum()} of"
+                    f" {len(differing)} sample rows, the leaves or margins differ from its own. Its library may"
+                    " be newer than this release of gbdtlr: upgrade gbdtlr, or use an older one."
+                )
+        self._ensemble, self._table = ensemble, table
         self.estimator_, self.forest_ = model, ensemble.forest
         self.base_score_, self.n_features_in_ = ensemble.forest.base_score, ensemble.forest.n_features
         self.__dict__.pop("feature_names_in_", None)
@@ -68,7 +84,10 @@ class LeafEncoder(TransformerMixin, BaseEstimator):
     def apply(self, X: Any) -> Leaves:
         """[rows, trees]: leaf numbers, from 0 in each tree, in the narrowest unsigned type."""
         self._require_fit()
-        inputs, table = self._ensemble.inputs, self._table
+        return self._leaves(self._ensemble, self._table, X)
+
+    def _leaves(self, ensemble: Ensemble, table: LeafTable, X: Any) -> Leaves:
+        forest, inputs = ensemble.forest, ensemble.inputs
         if (names := column_names(X)) is not None:
             parts: Any = [inputs.from_frame(X, names)]
         else:
@@ -76,8 +95,8 @@ class LeafEncoder(TransformerMixin, BaseEstimator):
             X = check_array(X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, estimator=self)
             inputs.check_width(X.shape[1])
             if sparse.issparse(X):  # it may be very wide, so only the features in use are made dense
-                used, feature = np.unique(self.forest_.feature, return_inverse=True)
-                narrow = replace(self.forest_, n_features=len(used), feature=feature.astype(np.int32))
+                used, feature = np.unique(forest.feature, return_inverse=True)
+                narrow = replace(forest, n_features=len(used), feature=feature.astype(np.int32))
                 parts, table = inputs.from_sparse(X[:, used]), compile_forest(narrow)
             else:
                 parts = [inputs.from_array(X)]
@@ -133,6 +152,13 @@ class LeafEncoder(TransformerMixin, BaseEstimator):
         if not hasattr(self, "forest_") and _is_fitted(self._model()):
             self.fit()
         check_is_fitted(self)
+
+
+def _sample(X: Any) -> Any:
+    """Evenly spaced rows, in a form that the model was fitted on."""
+    if column_names(X) is None:
+        X = X.tocsr() if sparse.issparse(X) else np.asarray(X, object if isinstance(X, list) else None)
+    return getattr(X, "iloc", X)[:: X.shape[0] // SAMPLE_ROWS + 1]
 
 
 def _is_fitted(model: Any) -> bool:

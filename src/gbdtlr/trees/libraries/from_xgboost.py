@@ -9,6 +9,7 @@ import numpy as np
 
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.trees.forest import Forest
+from gbdtlr.trees.libraries.agreement import Answers
 from gbdtlr.trees.libraries.cuts import just_below
 from gbdtlr.trees.libraries.ensemble import Ensemble, Nodes
 from gbdtlr.trees.libraries.inputs import Inputs, pandas_categories
@@ -18,19 +19,16 @@ def read_xgboost(model: Any, fitted_on: Any = None) -> Ensemble:
     """The trees that `model.predict` uses: an estimator stops at its best round, a Booster does not."""
     import xgboost
 
-    is_booster = isinstance(model, xgboost.Booster)
-    booster = model if is_booster else model.get_booster()
+    booster, rounds, missing = _settings(model)
     method = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
     if method["name"] == "gblinear":
         raise GbdtlrError("This XGBoost model has booster='gblinear', so it has no trees.")
     stored = method.get("gbtree", method)["model"]
-    rounds = booster.num_boosted_rounds()
-    if not is_booster and hasattr(booster, "best_iteration"):
-        rounds = booster.best_iteration + 1
     used = stored["trees"][: stored["iteration_indptr"][rounds]]
     if not used:
         raise GbdtlrError("This XGBoost model has no trees. Fit it for one round or more.")
-    weights = method.get("weight_drop") or [1.0] * len(used)
+    # DART's weights lie beside the trees since version 3.4, and a level above them before it.
+    weights = stored.get("weight_drop") or method.get("weight_drop") or [1.0] * len(used)
     trees = [_nodes(tree, weight) for tree, weight in zip(used, weights, strict=False)]
 
     # It stores the base score before a link that each objective defines, so ask for one row's margin.
@@ -47,11 +45,31 @@ def read_xgboost(model: Any, fitted_on: Any = None) -> Ensemble:
         features,
         booster.feature_names,
         dtype=np.float32,
-        missing=np.nan if is_booster or model.missing is None else model.missing,
+        missing=missing,
         absent=np.nan,
         categories=pandas_categories(fitted_on) or _stored_categories(stored),
     )
     return Ensemble(replace(Forest.concatenate(forests), base_score=base_score), inputs)
+
+
+def ask_xgboost(model: Any, x: Any) -> Answers:
+    import xgboost
+
+    booster, rounds, missing = _settings(model)
+    matrix = xgboost.DMatrix(x, missing=missing, enable_categorical=True, nthread=1)
+    return Answers(
+        model.predict(matrix if model is booster else x, output_margin=True, validate_features=False),
+        booster.predict(matrix, pred_leaf=True, validate_features=False, iteration_range=(0, rounds)),
+    )
+
+
+def _settings(model: Any) -> tuple[Any, int, float]:
+    """Its Booster, the rounds that it predicts with, and the value that it takes for missing."""
+    if not hasattr(model, "get_booster"):
+        return model, model.num_boosted_rounds(), np.nan
+    booster = model.get_booster()
+    rounds = getattr(booster, "best_iteration", booster.num_boosted_rounds() - 1) + 1
+    return booster, rounds, np.nan if model.missing is None else model.missing
 
 
 def _nodes(tree: dict[str, Any], weight: float) -> Nodes:

@@ -40,6 +40,7 @@ class Inputs:
     # LightGBM lists the categories of a pandas frame's category columns, but not which columns they were.
     unplaced_categories: Sequence[Sequence[Any]] = ()
     by_value: bool = False  # whether it reads any input by value, and never as category codes
+    takes_nan: bool = True
 
     def positions(self, names: list[str]) -> list[int]:
         """Where each feature lies among a frame's columns."""

@@ -1,23 +1,30 @@
 """Choosing the reader for a library's model."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbdtlr.runtime.errors import GbdtlrError
+from gbdtlr.trees.libraries.agreement import Answers
 from gbdtlr.trees.libraries.ensemble import Ensemble
 from gbdtlr.trees.libraries.from_lightgbm import from_lightgbm
 from gbdtlr.trees.libraries.from_sklearn import (
+    ask_gradient_boosting,
+    ask_hist_gradient_boosting,
+    ask_random_forest,
     read_gradient_boosting,
     read_hist_gradient_boosting,
     read_random_forest,
 )
-from gbdtlr.trees.libraries.from_xgboost import read_xgboost
+from gbdtlr.trees.libraries.from_xgboost import ask_xgboost, read_xgboost
 from gbdtlr.trees.libraries.inputs import Inputs, pandas_categories
 
-# A reader takes the fitted model, and the data that it was fitted on if that is known.
-Reader = Callable[[Any, Any], Ensemble]
+
+class Reader(NamedTuple):
+    # A fitted model, given the data that it was fitted on if that is known.
+    read: Callable[[Any, Any], Ensemble]
+    ask: Callable[[Any, Any], Answers]  # a fitted model, about some rows
 
 
 def _read_lightgbm(model: Any, fitted_on: Any) -> Ensemble:
@@ -34,16 +41,30 @@ def _read_lightgbm(model: Any, fitted_on: Any) -> Ensemble:
     return Ensemble(forest, inputs)
 
 
+def _ask_lightgbm(model: Any, x: Any) -> Answers:
+    booster = getattr(model, "booster_", model)
+    margins, nodes = model.predict(x, raw_score=True), model.predict(x, pred_leaf=True)
+    if "\naverage_output\n" in booster.model_to_string(num_iteration=1):  # its raw score is the sum
+        margins = margins / (nodes.size // margins.size)
+    return Answers(margins, nodes)
+
+
+_LIGHTGBM, _XGBOOST = Reader(_read_lightgbm, _ask_lightgbm), Reader(read_xgboost, ask_xgboost)
+_FOREST = Reader(lambda model, _: read_random_forest(model), ask_random_forest)
 # By name, so that no library is imported only to rule it out.
-_READERS: dict[str, Reader] = {
-    "lightgbm.LGBMModel": _read_lightgbm,
-    "lightgbm.Booster": _read_lightgbm,
-    "xgboost.XGBModel": read_xgboost,
-    "xgboost.Booster": read_xgboost,
-    "sklearn.BaseGradientBoosting": lambda model, _: read_gradient_boosting(model),
-    "sklearn.BaseHistGradientBoosting": lambda model, _: read_hist_gradient_boosting(model),
-    "sklearn.ForestClassifier": lambda model, _: read_random_forest(model),
-    "sklearn.ForestRegressor": lambda model, _: read_random_forest(model),
+_READERS = {
+    "lightgbm.LGBMModel": _LIGHTGBM,
+    "lightgbm.Booster": _LIGHTGBM,
+    "xgboost.XGBModel": _XGBOOST,
+    "xgboost.Booster": _XGBOOST,
+    "sklearn.BaseGradientBoosting": Reader(
+        lambda model, _: read_gradient_boosting(model), ask_gradient_boosting
+    ),
+    "sklearn.BaseHistGradientBoosting": Reader(
+        lambda model, _: read_hist_gradient_boosting(model), ask_hist_gradient_boosting
+    ),
+    "sklearn.ForestClassifier": _FOREST,
+    "sklearn.ForestRegressor": _FOREST,
 }
 
 
