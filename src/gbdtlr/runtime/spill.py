@@ -1,8 +1,10 @@
 """Holding results in memory up to a budget, and in temporary files past it."""
 
+import contextlib
 import itertools
 import mmap
 import pickle
+import shutil
 import tempfile
 import threading
 import weakref
@@ -14,13 +16,23 @@ from gbdtlr.runtime.errors import GbdtlrError, quoted
 _ALIGN = 64
 
 
-class Spilled:
-    """A value whose arrays lie in a file, which goes when this object does."""
+class _Map(mmap.mmap):
+    """Keeps its file's owner alive until it is unmapped, since Windows will not delete a mapped file."""
 
-    def __init__(self, path: Path, skeleton: bytes, buffers: list[memoryview]) -> None:
-        self._path, self._skeleton = path, skeleton
+    owner: "Spilled"
+
+    def __del__(self) -> None:
+        with contextlib.suppress(BufferError):  # its views are garbage too, and go next
+            self.close()
+
+
+class Spilled:
+    """A value whose arrays lie in a file, which goes when this object and all its loaded values have."""
+
+    def __init__(self, spill: "Spill", path: Path, skeleton: bytes, buffers: list[memoryview]) -> None:
+        self._spill, self._path, self._skeleton = spill, path, skeleton
         self._spans = []
-        weakref.finalize(self, path.unlink, missing_ok=True)
+        weakref.finalize(self, _remove, path)
         with path.open("wb") as stream:
             for buffer in buffers:
                 self._spans.append(slice(stream.tell(), stream.tell() + buffer.nbytes))
@@ -30,8 +42,14 @@ class Spilled:
     def load(self) -> Any:
         """The value, mapped: only the pages that a task touches are read."""
         with self._path.open("rb") as stream:
-            data = memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY))
+            mapped = _Map(stream.fileno(), 0, access=mmap.ACCESS_COPY)
+        mapped.owner, data = self, memoryview(mapped)
         return pickle.loads(self._skeleton, buffers=[data[span] for span in self._spans])
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):  # it has gone with its folder, or is still mapped as Python exits
+        path.unlink()
 
 
 class Spill:
@@ -39,7 +57,7 @@ class Spill:
 
     def __init__(self, budget: int) -> None:
         self._room = budget
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._folder: str | None = None
         self._names = itertools.count()
         self._lock = threading.Lock()
 
@@ -53,9 +71,11 @@ class Spill:
                 self._room -= sum(view.nbytes for view in views)
                 if self._room >= 0 or not views:
                     return value
-                self._folder = self._folder or tempfile.TemporaryDirectory(prefix="gbdtlr-")
-                path = Path(self._folder.name, str(next(self._names)))
-            return Spilled(path, skeleton, views)
+                if not self._folder:
+                    self._folder = tempfile.mkdtemp(prefix="gbdtlr-")
+                    weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+                path = Path(self._folder, str(next(self._names)))
+            return Spilled(self, path, skeleton, views)
         except OSError as fault:
             raise GbdtlrError(
                 f"Cannot write temporary files in {quoted(tempfile.tempdir, 300)}: {fault.strerror}."
@@ -63,5 +83,6 @@ class Spill:
             ) from fault
 
     def close(self) -> None:
+        """Files that cannot go while they are mapped go with their values, and the folder with the last."""
         if self._folder:
-            self._folder.cleanup()
+            shutil.rmtree(self._folder, ignore_errors=True)
