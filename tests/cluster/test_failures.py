@@ -7,7 +7,9 @@ import sys
 import threading
 import time
 
+import dask.config
 import pytest
+from distributed import Client, LocalCluster
 
 from gbdtlr import GbdtlrError
 from gbdtlr.cluster import executor_for, link
@@ -58,6 +60,27 @@ def test_no_workers_then_one_of_another_version(own_cluster, impatient, tmp_path
     own_cluster.add_workers(1, PYTHONPATH=str(tmp_path))
     with pytest.raises(GbdtlrError, match=r"has gbdtlr 0\.0\.1"), executor_for(1, own_cluster.client):
         pass
+
+
+def test_the_wait_for_workers_can_be_set(own_cluster):
+    with (
+        dask.config.set({"gbdtlr.worker_timeout": "200ms"}),
+        pytest.raises(GbdtlrError, match=r"no workers for 0\.2 s"),
+        executor_for(1, own_cluster.client),
+    ):
+        pass
+
+
+def test_an_adaptive_cluster_starts_from_no_workers(csv, model, impatient):
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with LocalCluster(n_workers=0, threads_per_worker=1, **loopback) as manager:
+        manager.adapt(minimum=0, maximum=1, interval="100ms")
+        with Client(manager, set_as_default=False) as client:
+            assert model.evaluate(csv, client=client) == model.evaluate(csv)
 
 
 def test_a_worker_that_stays_paused(own_cluster, impatient):

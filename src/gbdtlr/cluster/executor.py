@@ -64,7 +64,10 @@ class ClusterExecutor:
         self._link, self._client = link, link.client
         self._started: weakref.WeakSet[_Remote[Any]] = weakref.WeakSet()
         self.threads = own_threads(threads)
-        self.width = _TASKS_PER_THREAD * sum(link.workers().values())
+
+    @property
+    def width(self) -> int:
+        return _TASKS_PER_THREAD * self._link.threads
 
     def close(self) -> None:
         """Free the workers, even while a traceback still refers to tasks."""

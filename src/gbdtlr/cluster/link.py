@@ -3,10 +3,13 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import inspect
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, NoReturn
 
+import dask.config
+from dask.utils import parse_timedelta
 from distributed import Client, KilledWorker
 from distributed.comm.core import CommClosedError
 
@@ -15,12 +18,16 @@ from gbdtlr.runtime.errors import GbdtlrError, quoted
 
 PATIENCE = 10.0  # seconds to wait for a scheduler to accept, or for a cluster without workers to get one
 _SILENCE = 6  # times as long for a silent scheduler or a paused worker, which may only be busy
+_QUEUEING = 60  # times as long for workers that a cluster manager has asked for, which may stand in a queue
 _POLL = 0.5
+# Since Dask 2025.4, a scheduler lists only five workers unless it is asked for all.
+_ALL_WORKERS = {"n_workers": -1} if "n_workers" in inspect.signature(Client.scheduler_info).parameters else {}
 
 
 class Link:
     def __init__(self, client: Any) -> None:
         self.client = client
+        self.threads = 1  # of all the workers, when they were last counted
         self._name = quoted(client.scheduler.address, 300)
         self._fault: str | None = None  # kept, so that cleaning up does not wait all over again
 
@@ -50,7 +57,8 @@ class Link:
     def workers(self) -> dict[str, int]:
         """Each worker's threads, once there is a worker."""
         while not (threads := self.ask(self.client.nthreads)):
-            self.ask(lambda: self.client.wait_for_workers(1))
+            self.ask(self.client.submit(int, pure=False).result)  # an adaptive cluster grows only for a task
+        self.threads = sum(threads.values())
         return threads
 
     def check_versions(self) -> None:
@@ -72,16 +80,17 @@ class Link:
             while not (await asyncio.wait([answer], timeout=_POLL))[0]:
                 try:
                     found = await asyncio.wait_for(
-                        self.client.scheduler.identity(n_workers=-1), _SILENCE * PATIENCE
+                        self.client.scheduler.identity(**_ALL_WORKERS), _SILENCE * PATIENCE
                     )
                 except OSError:  # which a timeout is too
                     self._fail(self._lost())
                 states, now = {one["status"] for one in found["workers"].values()}, time.monotonic()
                 staffed, unpaused = now if states else staffed, unpaused if "paused" in states else now
-                if now - staffed > PATIENCE:
+                self.threads = sum(one["nthreads"] for one in found["workers"].values()) or 1
+                if now - staffed > (patience := self._patience_for_workers()):
                     self._fail(
-                        f"The scheduler at {self._name} has had no workers for {PATIENCE:g} s."
-                        " Start some with `dask worker ADDRESS`."
+                        f"The scheduler at {self._name} has had no workers for {patience:g} s. Start some with"
+                        " `dask worker ADDRESS`, or wait longer with DASK_GBDTLR__WORKER_TIMEOUT=10m."
                     )
                 if now - unpaused > _SILENCE * PATIENCE:  # Dask would wait for memory that never comes free
                     self._fail(
@@ -91,6 +100,10 @@ class Link:
             return answer.result()
         finally:
             answer.cancel()
+
+    def _patience_for_workers(self) -> float:
+        usual = PATIENCE * (_QUEUEING if getattr(self.client.cluster, "plan", None) else 1)
+        return parse_timedelta(dask.config.get("gbdtlr.worker-timeout", usual))
 
     def _fail(self, message: str) -> NoReturn:
         self._fault = message

@@ -25,7 +25,10 @@ class Executor(Protocol):
     """Runs pure functions, which leave their arguments unchanged, so that lost work can be redone."""
 
     threads: int  # for work that stays in this process
-    width: int  # how many tasks to keep under way
+
+    @property
+    def width(self) -> int:
+        """How many tasks to keep under way."""
 
     def submit(self, function: Callable[..., T], *args: Any) -> Task[T]:
         """Start a task whose result is soon used."""
