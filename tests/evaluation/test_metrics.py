@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as sk
 
-from gbdtlr.evaluation.metrics import MODELS, Ranking, Tally, Yardstick
+from gbdtlr.evaluation.metrics import MODELS, Tally, Yardstick
+from gbdtlr.evaluation.ranking import Ranking
 
 ROWS = 3000
 CLICKS = Yardstick(clicks=True, average=0.2, threshold=0.25)

@@ -30,7 +30,7 @@ def test_train_reports_on_the_rows_held_back(folder):
     values = {name: {part["value"] for part in by["slices"]} for name, by in found["by"].items()}
     assert values["设备"] == {"手机", "平板", "smart TV", "desktop", "(missing)"}
     assert values["slot"] == {"-1", "0", "1", "2", "3", "4"}
-    assert {"(missing)", None} < values["price"]
+    assert "(missing)" in values["price"] and len(values["price"]) == 11
     assert sum(part["rows"] for part in found["over_time"]) == found["validation"]["rows"]
     assert f"{found['validation']['ne']:.4f}" in (folder / "page.html").read_text(encoding="utf-8")
 

@@ -1,6 +1,4 @@
-import functools
 import json
-import operator
 import pickle
 
 import numpy as np
@@ -9,9 +7,10 @@ from sklearn import metrics as sk
 
 import gbdtlr
 from gbdtlr.evaluation.metrics import Yardstick
-from gbdtlr.evaluation.slices import TRACKED, Periods, Segments
+from gbdtlr.evaluation.slices import Periods
 from gbdtlr.logs.log import open_log
-from gbdtlr.report import findings
+from gbdtlr.model.measuring import evaluate
+from gbdtlr.model.question import Asked
 from gbdtlr.runtime.executor import LocalExecutor
 
 
@@ -43,11 +42,16 @@ def test_segments_match_evaluating_their_rows(model, later, column):
 def test_blocks_merge_to_the_same_figures_through_pickle(models, later):
     class Pickling(LocalExecutor):
         def fetch(self, function, *args):
-            return pickle.loads(pickle.dumps(function(args[0], *pickle.loads(pickle.dumps(args[1:])))))
+            def sent(*values):
+                return pickle.loads(pickle.dumps(function(*pickle.loads(pickle.dumps(values)))))
+
+            return super().fetch(sent, *args)
 
     with Pickling(1) as executor:
         whole, split = (
-            findings.of_log(models["default"]._fitted, open_log(later, chunk_rows=rows), executor, ["note"])
+            evaluate(
+                models["default"]._fitted, open_log(later, chunk_rows=rows), executor, Asked(by=["note"])
+            )
             for rows in (10_000, 200)
         )
     assert 5 < len(whole.over_time) <= 12
@@ -59,25 +63,11 @@ def test_blocks_merge_to_the_same_figures_through_pickle(models, later):
         assert [part.ne for part in one] == pytest.approx([part.ne for part in other])
 
 
-def test_a_column_of_endless_values_takes_bounded_memory():
-    def block(number):
-        keys = np.append(np.arange(30_000) + 30_000 * number + 1, np.zeros(100)).astype(np.uint64)
-        return Segments.of(
-            keys, np.full((5, len(keys)), [[1], [1], [0.5], [0.5], [1]]), lambda at: list(map(str, keys[at]))
-        )
-
-    summed = functools.reduce(operator.add, map(block, range(5)))
-    found = summed.breakdown(Yardstick(True, 0.5, 0.5))
-    assert len(summed.keys) == len(summed.texts) == TRACKED
-    assert not found.exact
-    assert (found.slices[0].value, found.slices[0].rows) == ("0", 500)
-    assert sum(part.rows for part in found.slices) == 5 * 30_100
-
-
 def test_periods_widen_with_the_span_and_skip_missing_times():
-    near, far = (Periods.of(np.array(times), np.ones((5, 2))) for times in ([0, 10.0], [1e9, np.nan]))
+    rows = Yardstick(True, 0.5, 0.5).observe(np.ones(2), np.ones(2), np.full((2, 3), 0.5), np.ones(2))
+    near, far = (Periods.of(np.array(times), rows) for times in ([0, 10.0], [1e9, np.nan]))
     assert near.width == 1
-    assert (near + far).sums[0].tolist() == [2, 1]
+    assert [part.units for part in (near + far).moments.values()] == [2, 1]
 
 
 def test_rows_of_one_class_still_give_a_page(models, later):

@@ -5,19 +5,18 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
-from gbdtlr.columns.rows import Rows
-from gbdtlr.evaluation.metrics import MODELS
-from gbdtlr.evaluation.slices import Periods, row_sums
+from gbdtlr.evaluation.metrics import FROZEN, MODELS
 from gbdtlr.logs.log import Log
+from gbdtlr.model.findings import Findings
 from gbdtlr.model.fitted import Fitted
-from gbdtlr.report.findings import Findings, Sums
+from gbdtlr.model.measuring import Measured, conclude, measure
+from gbdtlr.model.question import Asked, Question
 from gbdtlr.runtime.arrays import Doubles
-from gbdtlr.runtime.executor import Executor, Task, results
-from gbdtlr.training.replay import Timeline, player
+from gbdtlr.runtime.executor import Executor, Task
+from gbdtlr.training.replay import Stretch, Timeline, player
 
-_MODELS = (MODELS[0], "left frozen", MODELS[-1])
+_MODELS = (MODELS[0], FROZEN, MODELS[-1])
 
 
 class Backtest(NamedTuple):
@@ -25,39 +24,30 @@ class Backtest(NamedTuple):
     scores: Doubles  # in the log's order
 
     def as_dict(self) -> dict[str, Any]:
-        return self.findings.evaluation.as_dict() | {"over_time": self.findings.slices()["over_time"]}
+        return self.findings.as_dict()
 
 
-def backtest(model: Fitted, log: Log, every: object, executor: Executor) -> Backtest:
-    timeline = Timeline(model, log, executor)
+def backtest(model: Fitted, log: Log, every: object, asked: Asked, executor: Executor) -> Backtest:
+    """The log is learned from, so it must be down-sampled as the training log was, and is measured as such."""
+    question, reading = Question.of(model, log, asked)
+    question = dataclasses.replace(
+        question,
+        yardstick=dataclasses.replace(question.yardstick, models=_MODELS),
+        negatives_kept=model.objective.negatives_kept,
+        timed=True,
+    )
+    timeline = Timeline(log, reading, question, executor)
     (play, how), scores = player(model, timeline, every, executor), np.empty(timeline.rows)
 
-    def measured() -> Iterator[Task[tuple[Sums, Periods]]]:
-        for rows, numbers in timeline.stretches():
-            scores[numbers] = own = play(rows)
-            yield executor.submit(_measure, model, rows, own)
+    def measured() -> Iterator[Task[Measured]]:
+        for stretch in timeline.stretches():
+            scores[stretch.numbers] = own = play(stretch.rows)
+            yield executor.submit(_measure, model, question, stretch, own)
 
-    parts = results(executor, measured())
-    sums, frozen = next(parts)
-    for more, periods in parts:
-        sums, frozen = sums + more, frozen + periods
-    learned = model.sketch.share_of(sums.measured.sketch)
-    found = sums.findings(
-        model.schema, f"{how}, but {sums.measured.method(model)}" if learned else how, timed=True
-    )
-    before = dataclasses.replace(sums, periods=frozen).findings(model.schema, "", timed=True).over_time
-    pairs = zip(found.over_time, before, strict=True)
-    over_time = [replace(own, frozen=other.rmse if other.ne is None else other.ne) for own, other in pairs]
-    return Backtest(dataclasses.replace(found, over_time=over_time), scores)
+    return Backtest(conclude(model, question, measured(), executor, how), scores)
 
 
-def _measure(model: Fitted, rows: Rows, scores: Doubles) -> tuple[Sums, Periods]:
-    scored, yardstick = (
-        model.score(rows, threads=1),
-        dataclasses.replace(model.objective.yardstick(), models=_MODELS),
-    )
+def _measure(model: Fitted, question: Question, stretch: Stretch, scores: Doubles) -> Measured:
+    scored = model.score(stretch.rows, threads=1)
     predictions = np.column_stack([scores, scored.predictions[:, 0]])
-    own, frozen = (row_sums(yardstick, rows.label, rows.weight, column) for column in predictions.T)
-    return Sums.of(model.schema, yardstick, scored._replace(predictions=predictions), own, {}), Periods.of(
-        rows.time, frozen
-    )
+    return measure(question, scored._replace(predictions=predictions), stretch.groups, [])

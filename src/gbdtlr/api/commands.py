@@ -4,36 +4,27 @@ import contextlib
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from gbdtlr.cluster import executor_for
-from gbdtlr.evaluation.metrics import Evaluation
 from gbdtlr.logs.log import Log, open_log
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.model import file, measuring
+from gbdtlr.model.findings import Findings as Findings
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.output import Written, scores_kind, write_parts, write_predictions, write_scores
+from gbdtlr.model.question import Asked as Asked
 from gbdtlr.report import REPORT
+from gbdtlr.report.titles import Titles
 from gbdtlr.runtime.atomic import Kind, check_output, replacing
-from gbdtlr.runtime.executor import Executor
 from gbdtlr.training.job import Progress, silent
 
 if TYPE_CHECKING:
     from gbdtlr.api.backtesting import Backtest
-    from gbdtlr.report.findings import Findings
     from gbdtlr.training.update import Updated
 
 Path = str | os.PathLike[str]
-
-
-class Measurement(NamedTuple):
-    evaluation: Evaluation
-    gaps: dict[str, dict[str, int]]
-    findings: "Findings | None"  # if segments or a report were asked for
-
-    def as_dict(self) -> dict[str, Any]:
-        return self.evaluation.as_dict() | self.gaps | (self.findings.slices() if self.findings else {})
 
 
 @dataclass(frozen=True)
@@ -42,7 +33,8 @@ class Opened:
 
     model: Fitted
     log: Log
-    model_path: Path | None = None
+    model_path: Path | None
+    titles: Titles
 
     @classmethod
     def of(cls, model: Fitted | Path, data: object, read: ReadOptions, *, scoring: bool = False) -> "Opened":
@@ -59,6 +51,7 @@ class Opened:
                 layout=fitted.schema.layout,
             ),
             path,
+            Titles.of(path, data),
         )
 
     def _check_output(self, path: Path | None, kind: Kind) -> None:
@@ -80,36 +73,18 @@ class Opened:
                 stream.flush()
         return written
 
-    def evaluate(
-        self,
-        executor: Executor,
-        by: Sequence[str] = (),
-        threshold: float | None = None,
-        negatives_kept: float = 1.0,
-        *,
-        detailed: bool = False,
-    ) -> Measurement:
-        model, found = self.model, None
-        if by or detailed:
-            from gbdtlr.report.findings import of_log
-
-            found = of_log(model, self.log, executor, by, threshold, negatives_kept)
-            evaluation, gaps = found.evaluation, found.gaps
-        else:
-            evaluation, gaps = measuring.evaluate(model, self.log, executor, threshold, negatives_kept)
-        return Measurement(evaluation, gaps.as_dict(model.schema), found)
-
-    def measure(self, report: Path | None, threads: int | None, client: object, **asked: Any) -> Measurement:
-        """`evaluate`, with a report written to a file if one is named."""
+    def evaluate(self, asked: Asked, report: Path | None, threads: int | None, client: object) -> Findings:
+        """With a report written to a file if one is named."""
         self._check_output(report, REPORT)
-        asked.setdefault("detailed", bool(report))
         with executor_for(threads, client) as executor:
-            measured = self.evaluate(executor, **asked)
-        save_report(self.model, measured.findings, report)
-        return measured
+            found = measuring.evaluate(
+                self.model, self.log, executor, replace(asked, detailed=asked.detailed or bool(report))
+            )
+        save_report(self.model, found, self.titles, report)
+        return found
 
     def backtest(
-        self, every: object, output: Path | None, report: Path | None, threads: int | None
+        self, every: object, group: str | None, output: Path | None, report: Path | None, threads: int | None
     ) -> "Backtest":
         from gbdtlr.api.backtesting import backtest
 
@@ -118,11 +93,11 @@ class Opened:
         if output and report:
             check_output(report, REPORT, [output])
         with executor_for(threads) as executor:
-            done = backtest(self.model, self.log, every, executor)
+            done = backtest(self.model, self.log, every, Asked(group=group, detailed=bool(report)), executor)
         if output:
             with replacing(output) as stream:
                 write_scores(self.model, self.log, done.scores, stream, os.fspath(output))
-        save_report(self.model, done.findings, report)
+        save_report(self.model, done.findings, self.titles, report)
         return done
 
     def update(
@@ -138,11 +113,11 @@ class Opened:
         return updated
 
 
-def save_report(model: Fitted, findings: "Findings | None", path: Path | None) -> None:
+def save_report(model: Fitted, findings: Findings | None, titles: Titles, path: Path | None) -> None:
     if path:
         from gbdtlr.report.report import Report
 
-        Report.of(model, findings).save(path)
+        Report.of(model, findings, titles).save(path)
 
 
 def names(by: str | Sequence[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """`Model` and `load`."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, overload
 
@@ -7,6 +8,8 @@ from gbdtlr.api.commands import Opened, Path, names
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.model import file, measuring
 from gbdtlr.model.fitted import Fitted
+from gbdtlr.model.question import Asked
+from gbdtlr.report.titles import Titles
 from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.errors import GbdtlrError, warn
 
@@ -24,8 +27,8 @@ class Model:
     `encoding`, `separator`, `header`, `skip_rows` and `decimal`.
     """
 
-    def __init__(self, fitted: Fitted) -> None:
-        self._fitted = fitted
+    def __init__(self, fitted: Fitted, path: Path | None = None) -> None:
+        self._fitted, self._path = fitted, path
 
     def predict(self, data: object, *, threads: int | None = None, **read: Any) -> Doubles:
         """Each row's click probability, or its amount for a regression model."""
@@ -57,21 +60,34 @@ class Model:
         data: object,
         *,
         by: str | Sequence[str] = (),
+        group: str | None = None,
+        baseline: str | None = None,
         threshold: float | None = None,
         negatives_kept: float = 1.0,
         threads: int | None = None,
         client: object = None,
         **read: Any,
     ) -> dict[str, Any]:
-        """The figures on labelled rows, as `gbdtlr evaluate --json` gives them."""
-        asked = {"by": names(by), "threshold": threshold, "negatives_kept": negatives_kept}
-        return self._open(data, read).measure(None, threads, client, **asked).as_dict()
+        """The figures on labelled rows, as `gbdtlr evaluate --json` gives them.
+
+        by: Columns to segment by. `"price:5"` asks for five segments.
+        group: The column that marks the rows to be ranked together. Default: the model's own; "" for none.
+        baseline: A column of another model's predictions, to compare with.
+        """
+        asked = Asked(
+            by=names(by), group=group, baseline=baseline, threshold=threshold, negatives_kept=negatives_kept
+        )
+        found = self._open(data, read).evaluate(asked, None, threads, client)
+        warn(found.notes)
+        return found.as_dict()
 
     def report(
         self,
         data: object = None,
         *,
         by: str | Sequence[str] = (),
+        group: str | None = None,
+        baseline: str | None = None,
         threshold: float | None = None,
         negatives_kept: float = 1.0,
         threads: int | None = None,
@@ -82,13 +98,19 @@ class Model:
         from gbdtlr.report.report import Report
 
         if data is None:
-            if by:
-                raise GbdtlrError("by= needs rows to measure: pass data.")
-            return Report.of(self._fitted, None)
-        asked = {"by": names(by), "threshold": threshold, "negatives_kept": negatives_kept, "detailed": True}
-        return Report.of(
-            self._fitted, self._open(data, read).measure(None, threads, client, **asked).findings
+            if by or group or baseline:
+                raise GbdtlrError("by=, group= and baseline= need rows to measure: pass data.")
+            return Report.of(self._fitted, None, Titles.of(self._path, None))
+        asked = Asked(
+            by=names(by),
+            group=group,
+            baseline=baseline,
+            threshold=threshold,
+            negatives_kept=negatives_kept,
+            detailed=True,
         )
+        opened = self._open(data, read)
+        return Report.of(self._fitted, opened.evaluate(asked, None, threads, client), opened.titles)
 
     @overload
     def explain(self, data: object, *, row: int, **read: Any) -> "RowExplanation": ...
@@ -131,6 +153,7 @@ class Model:
         data: object,
         *,
         every: object = None,
+        group: str | None = None,
         output: Path | None = None,
         report: Path | None = None,
         threads: int | None = None,
@@ -140,7 +163,8 @@ class Model:
 
         The result is that of `gbdtlr backtest --json`, with `scores` in the log's order.
         """
-        done = self._open(data, read).backtest(every, output, report, threads)
+        done = self._open(data, read).backtest(every, group, output, report, threads)
+        warn(done.findings.notes)
         return done.as_dict() | {"scores": done.scores}
 
     def save(self, path: Path) -> None:
@@ -160,7 +184,8 @@ class Model:
         return found.as_dict() | ({"live": live.as_dict()} if live else {}) if found else None
 
     def _open(self, data: object, read: dict[str, Any], *, scoring: bool = False) -> Opened:
-        return Opened.of(self._fitted, data, ReadOptions(**read), scoring=scoring)
+        opened = Opened.of(self._fitted, data, ReadOptions(**read), scoring=scoring)
+        return dataclasses.replace(opened, titles=Titles.of(self._path, data))
 
     def _repr_html_(self) -> str:
         return self.report()._repr_html_()
@@ -194,4 +219,4 @@ class Live:
 
 def load(path: Path) -> Model:
     """Read a model file, after checking it."""
-    return Model(file.load(path))
+    return Model(file.load(path), path)

@@ -6,15 +6,19 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gbdtlr.api.commands import Measurement, Opened, Path, names, save_report
+from gbdtlr.api.commands import Path, names, save_report
 from gbdtlr.api.model import Model
 from gbdtlr.cluster import executor_for
 from gbdtlr.logs.log import Log
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.model import file
+from gbdtlr.model.findings import Findings
 from gbdtlr.model.fitted import Fitted
+from gbdtlr.model.measuring import evaluate
+from gbdtlr.model.question import Asked, segment_counts
 from gbdtlr.report import REPORT
-from gbdtlr.report.findings import Findings, not_held, of_held_out
+from gbdtlr.report.held_out import not_held, of_held_out
+from gbdtlr.report.titles import Titles
 from gbdtlr.runtime.atomic import check_output
 from gbdtlr.runtime.errors import GbdtlrError, suggestion, warn
 from gbdtlr.runtime.options import split_off
@@ -27,7 +31,6 @@ from gbdtlr.training.roles import first_roles, open_training_log
 class Training(NamedTuple):
     model: Fitted
     finished: float  # the performance counter, when the model was ready
-    tested: Measurement | None
     findings: Findings | None  # of the test log or, failing that, of the rows held back
 
 
@@ -96,23 +99,25 @@ def run(
             check_output(path, kind, taken)
             taken.append(path)
     segments = _check_measuring(log, options, test_log, by)
-    tested = found = None
+    asked, found = Asked(by=by, threshold=threshold, detailed=bool(report)), None
     with executor_for(threads, client) as executor:
-        model, held_out = pipeline.train(Job(log=log, options=options, executor=executor, progress=progress))
+        trained = pipeline.train(Job(log=log, options=options, executor=executor, progress=progress))
+        model = trained.model
         if output:
             file.save(model, output)
         finished = time.perf_counter()
         progress("Measuring", 0, None)
         if test_log:
-            tested = Opened(model, test_log).evaluate(executor, segments, threshold, detailed=bool(report))
-            found = tested.findings
+            found = evaluate(model, test_log, executor, asked)
         elif by or report:
-            found = of_held_out(model, held_out, segments, threshold)
-    save_report(model, found, report)
-    return Training(model, finished, tested, found)
+            found = of_held_out(trained, segments, asked)
+    save_report(model, found, Titles.of(output, test or data), report)
+    return Training(model, finished, found)
 
 
-def _check_measuring(log: Log, options: Options, test: Log | None, by: Sequence[str]) -> list[str]:
+def _check_measuring(
+    log: Log, options: Options, test: Log | None, by: Sequence[str]
+) -> dict[str, int | None]:
     """Refuse a test log that lacks a column which the model may need. Gives `by` as the measured log spells it."""
     schema = first_roles(log, options)[0].schema
     for name in filter(None, [schema.label, schema.time, *schema.inputs] if test else []):
@@ -121,7 +126,7 @@ def _check_measuring(log: Log, options: Options, test: Log | None, by: Sequence[
         except GbdtlrError as fault:
             remedy = " To train without it, pass `--ignore`." if name in schema.inputs else ""
             raise GbdtlrError(f"The test log cannot be scored. {fault.text}{remedy}") from None
-    segments = [(test or log).require(name) for name in by]
+    segments = segment_counts(test or log, by)
     for name in segments:
         if not test and name not in schema.inputs:
             raise GbdtlrError(not_held(name))

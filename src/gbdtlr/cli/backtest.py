@@ -7,7 +7,6 @@ from typer import Option
 from gbdtlr.cli import options as shared
 from gbdtlr.cli import terminal
 from gbdtlr.logs.options import ReadOptions
-from gbdtlr.report import tables
 from gbdtlr.runtime.errors import printable
 
 
@@ -19,6 +18,7 @@ def backtest(
         str | None,
         Option(metavar="DURATION", help="How often a model that is not live is updated. Default: 1d."),
     ] = None,
+    group: shared.Group = None,
     output: Annotated[
         str | None, Option("--output", "-o", metavar="FILE", help="Write the scores, as predict does.")
     ] = None,
@@ -29,15 +29,17 @@ def backtest(
 ) -> None:
     """Replay a labelled log as production would have met it."""
     from gbdtlr.api.commands import Opened
+    from gbdtlr.report import results
 
     opened = Opened.of(model_path, logs, read)
-    done = opened.backtest(every, output, report, threads)
+    done = opened.backtest(every, group, output, report, threads)
     written = {name: path for name, path in (("output", output), ("report", report)) if path}
     if as_json:
-        terminal.show_json(done.as_dict() | written)
+        terminal.show_json(done.as_dict() | terminal.noted(done.findings) | written)
         return
     terminal.show_evaluation(done.findings.evaluation)
-    terminal.show_legend()
-    print(f"\n{tables.periods(done.findings.over_time, opened.model.objective.clicks).text()}")
+    terminal.say(results.legend(opened.model, done.findings.evaluation))
+    print(f"\nIn periods of {results.period_length(done.findings)}:\n{results.periods(done.findings).text()}")
+    terminal.noted(done.findings)
     if written:
         print(f"\nSaved {printable(' and '.join(written.values()))}.")

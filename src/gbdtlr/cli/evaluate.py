@@ -18,6 +18,10 @@ def evaluate(
     negatives_kept: Annotated[
         float, Option(metavar="W", help="The share of non-clicks that this log kept.")
     ] = 1.0,
+    group: shared.Group = None,
+    baseline: Annotated[
+        str | None, Option(metavar="COL", help="Compare with the predictions logged in this column.")
+    ] = None,
     by: shared.By = None,
     report: shared.ReportPath = None,
     threads: shared.Threads = None,
@@ -26,17 +30,26 @@ def evaluate(
     read: ReadOptions,
 ) -> None:
     """Measure a model on a labelled log."""
-    from gbdtlr.api.commands import Opened
+    from gbdtlr.api.commands import Asked, Opened
+    from gbdtlr.report.results import legend
 
-    asked = {"by": shared.names(by), "threshold": threshold, "negatives_kept": negatives_kept}
-    found = Opened.of(model_path, logs, read).measure(report, threads, scheduler, **asked)
+    asked = Asked(
+        by=shared.names(by),
+        group=group,
+        baseline=baseline,
+        threshold=threshold,
+        negatives_kept=negatives_kept,
+    )
+    opened = Opened.of(model_path, logs, read)
+    found = opened.evaluate(asked, report, threads, scheduler)
     if as_json:
-        terminal.show_json(found.as_dict() | ({"report": report} if report else {}))
+        terminal.show_json(found.as_dict() | terminal.noted(found) | ({"report": report} if report else {}))
         return
     terminal.show_evaluation(found.evaluation)
-    terminal.show_legend()
-    terminal.show_confusion(found.evaluation)
-    terminal.show_segments(found.findings)
+    terminal.say(legend(opened.model, found.evaluation))
+    terminal.show_confusion(found)
+    terminal.show_segments(found)
     if report:
         print(f"\nSaved {printable(report)}.")
-    terminal.note_gaps(found.gaps, found.evaluation.rows)
+    terminal.note_gaps(found.gaps, found.lines)
+    terminal.noted(found)

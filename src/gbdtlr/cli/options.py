@@ -36,7 +36,15 @@ ReportPath = Annotated[
     str | None, Option("--report", metavar="FILE.html", help="Write a report, as one page.")
 ]
 By = Annotated[
-    list[str] | None, Option(metavar="COL", help="Also give the figures for this column's values.")
+    list[str] | None,
+    Option(
+        metavar="COL[:N]",
+        help="Also give the figures for this column's values or ranges, N of them if given.",
+    ),
+]
+Group = Annotated[
+    str | None,
+    Option(metavar="COL", help="Rank within this column's groups. Default: the model's own; '' for none."),
 ]
 
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from gbdtlr.report import tables
-from gbdtlr.runtime.errors import printable
+from gbdtlr.runtime.errors import printable, with_flags
 
 if TYPE_CHECKING:
+    from gbdtlr.api.commands import Findings
     from gbdtlr.evaluation.metrics import Evaluation, Figures
-    from gbdtlr.report.findings import Findings
     from gbdtlr.training.job import Progress
 
 _MOST_NAMED = 5
@@ -32,31 +32,45 @@ def show_json(result: Any) -> None:
 
 
 def show_figures(models: "dict[str, Figures]", *, clicks: bool) -> None:
-    print(tables.figures(models, clicks).text())
+    from gbdtlr.report import results
+
+    print(results.figures(models, clicks).text())
 
 
 def show_evaluation(evaluation: "Evaluation") -> None:
+    from gbdtlr.report import results
+
     say(f"Measured on {evaluation.rows:,} rows: {evaluation.method}.")
-    show_figures(dict(reversed(evaluation.models.items())), clicks=evaluation.confusion is not None)
+    models = dict(reversed(evaluation.models.items()))
+    show_figures(models, clicks=evaluation.confusion is not None)
+    if evaluation.groups:
+        print(f"\n{results.ranks(evaluation, models).text().strip(chr(10))}")
 
 
-def show_legend() -> None:
-    say("± is a 95% interval. The gain is the share of that model's loss that GBDT+LR saves.")
+def show_confusion(findings: "Findings") -> None:
+    from gbdtlr.report import results
 
-
-def show_confusion(evaluation: "Evaluation") -> None:
-    if found := evaluation.confusion:
+    if found := findings.evaluation.confusion:
+        print(f"\nConfusion matrix at a threshold of {tables.cell(found.threshold, 'rate')}:")
+        print(results.confusion(found, findings.outcome).text())
         print(
-            f"\nAt a threshold of {found.threshold:.4g}: precision {found.precision:.4f}, recall {found.recall:.4f},"
-            f" F1 {found.f1:.4f}, accuracy {found.accuracy:.4f}"
+            f"Precision {found.precision:.4f}, recall {found.recall:.4f}, F1 {found.f1:.4f},"
+            f" accuracy {found.accuracy:.4f}."
         )
-        print(tables.confusion(found).text())
 
 
-def show_segments(findings: "Findings | None") -> None:
-    if findings:
-        for name, breakdown in findings.by.items():
-            print(f"\n{tables.segments(name, breakdown, findings.tally.yardstick.clicks).text()}")
+def show_segments(findings: "Findings") -> None:
+    from gbdtlr.report import results
+
+    for name, breakdown in findings.by.items():
+        print(f"\n{results.segments(name, breakdown, findings).text()}")
+
+
+def noted(findings: "Findings") -> dict[str, list[str]]:
+    """Print the notes on a measured log, and give them as JSON has them."""
+    for text in (notes := list(map(with_flags, findings.notes))):
+        note(text)
+    return {"notes": notes}
 
 
 def note_gaps(gaps: dict[str, dict[str, int]], rows: int) -> None:

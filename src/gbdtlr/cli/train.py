@@ -37,6 +37,7 @@ def train(
     """Train a model on a log."""
     started = time.perf_counter()
     from gbdtlr.api.training import run
+    from gbdtlr.report.results import legend
 
     asked: Any = {"test": test, "report": report, "by": shared.names(by), "threshold": threshold}
     with terminal.progress() as progress:
@@ -46,25 +47,31 @@ def train(
     model, seconds = done.model, done.finished - started
     for text in model.summary.notes:
         terminal.note(with_flags(text))
+    tested = done.findings if test else None
     figures = {
         "validation": model.summary.validation,
         **({"live": model.live.validation} if model.live else {}),
-        "test": done.tested.evaluation if done.tested else None,
+        "test": tested.evaluation if tested else None,
     }
     if as_json:
         plain = {name: found and found.as_dict() for name, found in figures.items()}
-        more = (done.findings.slices() if done.findings else {}) | ({"report": report} if report else {})
+        if tested:
+            plain["test"] = tested.evaluation.as_dict() | terminal.noted(tested)
+        more = done.findings.slices() if done.findings and (by or report) else {}
+        more |= {"report": report} if report else {}
         terminal.show_json({"model": output, "seconds": seconds, **_facts(model), **plain, **more})
         return
     _show(model, seconds)
     for evaluation in filter(None, figures.values()):
         print()
         terminal.show_evaluation(evaluation)
-    if any(figures.values()):
-        terminal.show_legend()
+    if first := next(filter(None, figures.values()), None):
+        terminal.say(legend(model, first))
     else:
         print("There are no figures: the model cannot be measured on this log. Use --test.")
-    terminal.show_segments(done.findings)
+    if done.findings:
+        terminal.show_segments(done.findings)
+        terminal.noted(done.findings)
     print(f"\nSaved {printable(' and '.join(filter(None, (output, report))))}.")
 
 

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from gbdtlr.runtime.arrays import Doubles
+from gbdtlr.evaluation.groups import RANK_METRICS, rank_term
+from gbdtlr.evaluation.moments import Interval, Moments
+from gbdtlr.evaluation.ranking import Ranking
+from gbdtlr.runtime.arrays import Doubles, Ints
 from gbdtlr.runtime.errors import GbdtlrError
 
 MODELS = ("GBDT+LR", "LR alone", "trees alone", "average")
-_EXACT_SCORES = 1 << 18
-_LOGIT_STEP = 2.0**-12  # past that many distinct scores, log odds are rounded to this
-_Z = 1.96
+FROZEN = "left frozen"  # a backtest's second model
+WEIGHT, LABEL, ROWS = range(3)  # a row's first terms. Each model's loss and prediction follow
 _LEAST_EVENTS = 5
 
 
@@ -23,16 +25,37 @@ class Figures(msgspec.Struct, frozen=True, omit_defaults=True):
 
     log_loss: float | None = None
     ne: float | None = None
-    ne_interval: tuple[float, float] | None = None  # 95%
+    ne_interval: Interval | None = None  # 95%
     auc: float | None = None
     calibration: float | None = None
     rmse: float | None = None
-    rmse_interval: tuple[float, float] | None = None
+    rmse_interval: Interval | None = None
     mae: float | None = None
     r2: float | None = None
     # The share of this model's loss that GBDT+LR saves. Paired by row, its interval is far tighter than NE's.
     gain: float | None = None
-    gain_interval: tuple[float, float] | None = None
+    gain_interval: Interval | None = None
+    # Means over the groups, and how far GBDT+LR's are above this model's, paired by group.
+    gauc: float | None = None
+    gauc_interval: Interval | None = None
+    gauc_gain: float | None = None
+    gauc_gain_interval: Interval | None = None
+    ndcg: float | None = None
+    ndcg_interval: Interval | None = None
+    ndcg_gain: float | None = None
+    ndcg_gain_interval: Interval | None = None
+    mrr: float | None = None
+    mrr_interval: Interval | None = None
+    mrr_gain: float | None = None
+    mrr_gain_interval: Interval | None = None
+
+
+class Groups(msgspec.Struct, frozen=True):
+    """The groups of some rows, which are then the unit of every interval."""
+
+    column: str
+    count: int  # a row that has no value counts as one
+    ranked: int  # those whose labels differ
 
 
 class Confusion(msgspec.Struct, frozen=True):
@@ -58,13 +81,14 @@ class Confusion(msgspec.Struct, frozen=True):
         return self.of(self.threshold, tp, fn, fp, tn)
 
 
-class Evaluation(msgspec.Struct, frozen=True):
+class Evaluation(msgspec.Struct, frozen=True, omit_defaults=True):
     """The figures of each model on some rows, and how those rows were chosen."""
 
     rows: int
     method: str
     models: dict[str, Figures]
     confusion: Confusion | None
+    groups: Groups | None = None
 
     @property
     def figures(self) -> Figures:
@@ -79,63 +103,41 @@ class Evaluation(msgspec.Struct, frozen=True):
         """Plain data, with GBDT+LR's own figures at the top level."""
         own = msgspec.to_builtins(self.figures) | msgspec.to_builtins(self.confusion or {})
         undefined = dict.fromkeys(("auc", "calibration") if self.confusion else ("r2",))
+        if self.groups:
+            undefined |= dict.fromkeys(rank_metrics_for(bool(self.confusion)))
+            own["groups"] = msgspec.to_builtins(self.groups)
         models = msgspec.to_builtins(self.models)
         return {"rows": self.rows, **undefined, **own, "method": self.method, "models": models}
 
 
-class Ranking(NamedTuple):
-    """Distinct scores, rising, with the weight of the clicks and of the other rows at each."""
+def rank_metrics_for(clicks: bool) -> tuple[str, ...]:
+    return RANK_METRICS if clicks else ("ndcg",)
 
-    scores: Doubles
-    clicks: Doubles
-    others: Doubles
 
-    @classmethod
-    def of(cls, scores: Doubles, clicks: Doubles, others: Doubles, *, runs: bool = False) -> "Ranking":
-        """With `runs`, the scores are a few rising runs, which a stable sort merges in one pass."""
-        order = np.argsort(scores, kind="stable" if runs else None)
-        ranking = cls(scores[order], clicks[order], others[order])._merged()
-        if len(ranking.scores) > _EXACT_SCORES:
-            logits = np.rint(np.log(ranking.scores / (1 - ranking.scores)) / _LOGIT_STEP) * _LOGIT_STEP
-            ranking = ranking._replace(scores=1 / (1 + np.exp(-logits)))._merged()
-        return ranking
+def loss_term(model: int) -> int:
+    return ROWS + 1 + 2 * model
 
-    def _merged(self) -> "Ranking":
-        firsts = np.flatnonzero(np.diff(self.scores, prepend=-np.inf))
-        if len(firsts) == len(self.scores):
-            return self
-        return Ranking(self.scores[firsts], *(np.add.reduceat(part, firsts) for part in self[1:]))
 
-    def auc(self) -> float | None:
-        pairs = self.clicks.sum() * self.others.sum()
-        return (
-            float(np.sum(self.clicks * (np.cumsum(self.others) - self.others / 2)) / pairs) if pairs else None
-        )
-
-    def curves(self) -> tuple[Doubles, Doubles, Doubles]:
-        """The false positive rate, recall and precision as the threshold falls. It needs both classes."""
-        weighed = self.clicks + self.others > 0
-        clicks, others = (np.cumsum(part[weighed][::-1]) for part in (self.clicks, self.others))
-        return others / others[-1], clicks / clicks[-1], clicks / (clicks + others)
-
-    def average_precision(self) -> float:
-        _, recall, precision = self.curves()
-        return float(np.sum(np.diff(recall, prepend=0) * precision))
-
-    def quantiles(self, count: int) -> tuple[Doubles, Doubles]:
-        """The mean score and mean label of equally heavy groups, highest first. Ties are split pro rata."""
-        weight = self.clicks + self.others
-        passed, *sums = (
-            np.cumsum(np.append(0, part[::-1])) for part in (weight, weight * self.scores, self.clicks)
-        )
-        edges = np.linspace(0, passed[-1], count + 1)
-        scores, labels = (np.diff(np.interp(edges, passed, part)) / edges[1] for part in sums)
-        return scores, labels
+def prediction_term(model: int) -> int:
+    return loss_term(model) + 1
 
 
 def entropy(rate: float) -> float:
     """The log loss of always predicting the true click rate."""
     return -(rate * math.log(rate) + (1 - rate) * math.log1p(-rate)) if 0 < rate < 1 else 0.0
+
+
+class Observed(NamedTuple):
+    """Rows whose labels are whole: one that is a mean of clicks has become its clicks and the rest."""
+
+    source: Ints  # the row that each came from
+    label: Doubles
+    scores: list[Doubles]  # [models]
+    terms: Doubles  # [terms, rows], weighted
+
+    @property
+    def trials(self) -> Doubles:
+        return self.terms[ROWS]
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,11 @@ class Yardstick:
     def entropy(self) -> float:
         return entropy(self.average)
 
+    @property
+    def rival(self) -> int | None:
+        """The model that is none of `MODELS`: a logged score, or ours left frozen."""
+        return next((at for at, name in enumerate(self.models) if name not in MODELS), None)
+
     def losses(self, label: Doubles, predicted: Doubles) -> Doubles:
         """Each row's log loss, or squared error."""
         if not self.clicks:
@@ -159,15 +166,46 @@ class Yardstick:
         losses[mixed] = label[mixed] * losses[mixed] - (1 - label[mixed]) * np.log1p(-predicted[mixed])
         return losses
 
+    def observe(self, label: Doubles, weight: Doubles, predictions: Doubles, trials: Doubles) -> Observed:
+        """`predictions` has a column for each model but the average."""
+        source = np.arange(len(label))
+        if self.clicks and (mixed := label % 1 > 0).any():
+            source = np.repeat(source, 1 + mixed)
+            rest, shares = np.diff(source, prepend=-1) == 0, np.where(mixed, label, 1)[source]
+            shares[rest] = 1 - shares[rest]
+            label, predictions = np.ceil(label)[source] * ~rest, predictions[source]
+            weight, trials = shares * weight[source], shares * trials[source]
+        scores = [*predictions.T, np.full(len(label), self.average)]
+        terms = np.empty((loss_term(len(scores)), len(label)))
+        terms[WEIGHT], terms[LABEL], terms[ROWS] = weight, weight * label, trials
+        for model, predicted in enumerate(scores):
+            terms[loss_term(model)] = weight * self.losses(label, predicted)
+            terms[prediction_term(model)] = weight * predicted
+        return Observed(source, label, scores, terms)
+
+    def error(self, moments: Moments, model: int) -> tuple[float | None, Interval | None]:
+        """A model's NE, or its RMSE."""
+
+        def scaled(loss: float) -> float:
+            return max(loss, 0) / self.entropy if self.clicks else math.sqrt(max(loss, 0))
+
+        loss, interval = moments.ratio(loss_term(model))
+        return loss and scaled(loss), interval and (scaled(interval[0]), scaled(interval[1]))
+
+
+def gain(moments: Moments, model: int) -> tuple[float | None, Interval | None]:
+    """The share of a model's loss that GBDT+LR saves."""
+    return moments.ratio(loss_term(model), loss_term(model), less=loss_term(0)) if model else (None, None)
+
 
 @dataclass(frozen=True)
 class Tally:
     """Sums over rows, for each of the yardstick's models. Tallies of separate rows add."""
 
     yardstick: Yardstick
-    rows: int
-    totals: Doubles  # of w, w^2, w y, and then tn, fp, fn, tp
-    sums: Doubles  # [models, 6]: of w loss, w^2 loss, w^2 loss^2, w prediction, w |error|, w^2 loss ours
+    moments: Moments
+    calls: Doubles  # the weight of tn, fp, fn and tp
+    errors: Doubles  # [models]: absolute, weighted
     rankings: Sequence[Ranking]  # [models], for clicks
 
     @classmethod
@@ -180,45 +218,39 @@ class Tally:
         trials: Doubles | None = None,
     ) -> "Tally":
         """`predictions` has a column for each model but the average. A row may be the mean of several `trials`."""
-        trials = np.ones(len(label)) if trials is None else trials
-        rows = round(trials.sum())
-        if yardstick.clicks and len(
-            mixed := np.flatnonzero(label % 1)
-        ):  # each becomes its clicks and the rest
-            shares = np.append(np.where(label % 1, label, 1), 1 - label[mixed])
-            chosen, label = np.append(np.arange(len(label)), mixed), np.append(np.ceil(label), 0 * mixed)
-            weight, trials, predictions = (
-                shares * weight[chosen],
-                shares * trials[chosen],
-                predictions[chosen],
-            )
-        columns = [*predictions.T, np.full(len(label), yardstick.average)]
-        clicks, sums, unit = weight * label, [], weight / trials
-        losses = [yardstick.losses(label, predicted) for predicted in columns]
-        for predicted, loss in zip(columns, losses, strict=True):
-            crossed = unit * loss
-            parts = (loss, crossed, crossed * loss, predicted, np.abs(label - predicted), crossed * losses[0])
-            sums.append([np.einsum("i,i", weight, part) for part in parts])
-        cells = np.bincount(2 * (label > 0) + (columns[0] >= yardstick.threshold), weight, 4)
-        totals = np.array([weight.sum(), (weight * unit).sum(), clicks.sum(), *cells])
-        rankings = [Ranking.of(scores, clicks, weight - clicks) for scores in columns if yardstick.clicks]
-        return cls(yardstick, rows, totals, np.array(sums), rankings)
+        rows = yardstick.observe(
+            label, weight, predictions, np.ones(len(label)) if trials is None else trials
+        )
+        weight, clicks = rows.terms[WEIGHT], rows.terms[LABEL]
+        return cls(
+            yardstick,
+            Moments.of(rows.terms, rows.trials),
+            np.bincount(2 * (rows.label > 0) + (rows.scores[0] >= yardstick.threshold), weight, 4).astype(
+                float
+            ),
+            np.array([np.einsum("i,i", weight, np.abs(rows.label - scores)) for scores in rows.scores]),
+            [Ranking.of(scores, clicks, weight - clicks) for scores in rows.scores if yardstick.clicks],
+        )
 
     def __add__(self, other: "Tally") -> "Tally":
         pairs = zip(self.rankings, other.rankings, strict=True)
         rankings = [Ranking.of(*map(np.concatenate, zip(*pair, strict=True)), runs=True) for pair in pairs]
         return Tally(
             self.yardstick,
-            self.rows + other.rows,
-            self.totals + other.totals,
-            self.sums + other.sums,
+            self.moments + other.moments,
+            self.calls + other.calls,
+            self.errors + other.errors,
             rankings,
         )
 
+    @property
+    def rows(self) -> int:
+        return round(self.moments.sums[ROWS])
+
     def means(self) -> tuple[float, float, float]:
         """The mean label, GBDT+LR's mean prediction, and the number of equal rows that the weights are worth."""
-        weight, squares, labels = self.totals[:3].tolist()
-        return labels / weight, float(self.sums[0, 3]) / weight, weight * weight / squares
+        weight, labels, predicted = self.moments.sums[[WEIGHT, LABEL, prediction_term(0)]].tolist()
+        return labels / weight, predicted / weight, self.moments.effective()
 
     @property
     def measurable(self) -> bool:
@@ -226,54 +258,62 @@ class Tally:
         rate, _, rows = self.means()
         return rows * (min(rate, 1 - rate) if self.yardstick.clicks else 1) > _LEAST_EVENTS - 0.5
 
-    def evaluation(self, method: str) -> Evaluation:
-        if not self.totals[0]:
+    def evaluation(self, method: str, grouped: "Grouped | None" = None) -> Evaluation:
+        if not self.moments.sums[WEIGHT]:
             raise GbdtlrError(
                 "The log has no rows with a weight above zero." if self.rows else "The log has no rows."
             )
-        confusion = (
-            Confusion.of(self.yardstick.threshold, *self.totals[3:].tolist())
-            if self.yardstick.clicks
-            else None
-        )
+        yardstick, moments = self.yardstick, grouped.moments if grouped else self.moments
+        models = {
+            name: Figures(**self._figures(moments, at), **(grouped.figures(yardstick, at) if grouped else {}))
+            for at, name in enumerate(yardstick.models)
+        }
         return Evaluation(
             self.rows,
             method,
-            {name: self._figures(at) for at, name in enumerate(self.yardstick.models)},
-            confusion,
+            models,
+            Confusion.of(yardstick.threshold, *self.calls.tolist()) if yardstick.clicks else None,
+            Groups(grouped.column, round(moments.units), round(grouped.ranks.units)) if grouped else None,
         )
 
-    def _gain(self, model: int) -> dict[str, Any]:
-        (ours, our_squares), (theirs, squares, products) = self.sums[0, [0, 2]], self.sums[model, [0, 2, 5]]
-        if not model or not theirs:
-            return {}
-        ratio = float(ours / theirs)
-        margin = (
-            _Z * math.sqrt(max(our_squares - 2 * ratio * products + ratio**2 * squares, 0)) / float(theirs)
+    def _figures(self, moments: Moments, model: int) -> dict[str, Any]:
+        yardstick, (weight, labels) = self.yardstick, moments.sums[[WEIGHT, LABEL]].tolist()
+        loss, error = float(moments.sums[loss_term(model)]) / weight, yardstick.error(moments, model)
+        if yardstick.clicks:
+            calibration = moments.ratio(prediction_term(model), LABEL)[0]
+            own = {"log_loss": loss, "auc": self.rankings[model].auc(), "calibration": calibration}
+        else:
+            squares = float(moments.sums[loss_term(len(yardstick.models) - 1)])
+            variance = squares / weight - (labels / weight - yardstick.average) ** 2
+            own = {
+                "mae": float(self.errors[model]) / weight,
+                "r2": 1 - loss / variance if variance > 0 else None,
+            }
+        return (
+            own
+            | estimate("ne" if yardstick.clicks else "rmse", error)
+            | estimate("gain", gain(moments, model))
         )
-        return {"gain": 1 - ratio, "gain_interval": (1 - ratio - margin, 1 - ratio + margin)}
 
-    def _figures(self, model: int) -> Figures:
-        weight, squares, labels = self.totals[:3].tolist()
-        losses, crossed, squared, predicted, errors = self.sums[model, :5].tolist()
-        loss = losses / weight
-        margin = _Z * math.sqrt(max(squared - 2 * loss * crossed + loss * loss * squares, 0)) / weight
-        low, high = max(loss - margin, 0.0), loss + margin
-        if self.yardstick.clicks:
-            unit = self.yardstick.entropy
-            return Figures(
-                log_loss=loss,
-                ne=loss / unit,
-                ne_interval=(low / unit, high / unit),
-                auc=self.rankings[model].auc(),
-                calibration=predicted / labels if labels else None,
-                **self._gain(model),
-            )
-        variance = float(self.sums[-1, 0]) / weight - (labels / weight - self.yardstick.average) ** 2
-        return Figures(
-            rmse=math.sqrt(loss),
-            rmse_interval=(math.sqrt(low), math.sqrt(high)),
-            mae=errors / weight,
-            r2=1 - loss / variance if variance > 0 else None,
-            **self._gain(model),
-        )
+
+class Grouped(NamedTuple):
+    """What a tally cannot know until each group's rows have been brought together."""
+
+    column: str
+    moments: Moments  # the tally's, with groups as the units
+    ranks: Moments
+
+    def figures(self, yardstick: Yardstick, model: int) -> dict[str, Any]:
+        found = dict[str, Any]()
+        for metric in rank_metrics_for(yardstick.clicks):
+            found |= estimate(metric, self.ranks.ratio(rank_term(model, metric)))
+            if model:
+                found |= estimate(
+                    f"{metric}_gain", self.ranks.ratio(rank_term(0, metric), less=rank_term(model, metric))
+                )
+        return found
+
+
+def estimate(name: str, found: tuple[float | None, Interval | None]) -> dict[str, Any]:
+    """A figure and its interval, under their names."""
+    return {name: found[0], f"{name}_interval": found[1]}

@@ -1,20 +1,31 @@
-"""Figures over time and by segment, from sums that merge and stay small whatever the log."""
+"""Figures for some of a log's rows, and the periods of its time."""
 
 import datetime
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 import numpy as np
 
-from gbdtlr.evaluation.metrics import Yardstick, entropy
-from gbdtlr.runtime.arrays import Doubles, Ints, Keys
+from gbdtlr.evaluation.metrics import (
+    FROZEN,
+    LABEL,
+    ROWS,
+    WEIGHT,
+    Observed,
+    Yardstick,
+    entropy,
+    estimate,
+    gain,
+    loss_term,
+    prediction_term,
+)
+from gbdtlr.evaluation.moments import Interval, Moments, Z
+from gbdtlr.runtime.arrays import Doubles
 
-TRACKED = 10_000  # values of a column; past this, the rarest are let go
-_SHOWN = 20
+LEAST_UNITS, LEAST_EVENTS = 30, 10  # with fewer rows or groups, or fewer of either class, a slice is small
 _PERIODS = 48
 _FEW_PERIODS, _PERIOD_ROWS = 12, 500  # a small log gets fewer periods, or they would show only noise
 _WIDTHS = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 12 * 3600)  # seconds; each divides the next
@@ -22,87 +33,74 @@ _DAY = 86400
 _YEAR_ONE = -719162 * _DAY  # some logs mark an unknown time so, and its period starts earlier still
 
 
-class Slice(msgspec.Struct, frozen=True, omit_defaults=True):
-    """GBDT+LR on some of the rows."""
+class Slice(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """GBDT+LR on some of the rows. Of a small slice's intervals, only the click rate's would hold."""
 
     value: str | None  # None for all the values that are not listed
     rows: int
+    small: bool = False
     actual: float  # the mean label
+    actual_interval: Interval | None = None
     predicted: float
     calibration: float | None = None
+    calibration_interval: Interval | None = None
     ne: float | None = None
+    ne_interval: Interval | None = None
     own_ne: float | None = None  # against these rows' own click rate instead of the training rate
     rmse: float | None = None
+    rmse_interval: Interval | None = None
     frozen: float | None = None  # in a backtest, the NE or RMSE of the model left frozen
-
-    @classmethod
-    def of(cls, value: str | None, sums: Doubles, yardstick: Yardstick) -> "Slice":
-        rows, (actual, predicted, loss) = int(sums[0]), (sums[2:] / sums[1]).tolist()
-        if not yardstick.clicks:
-            return cls(value, rows, actual, predicted, rmse=math.sqrt(loss))
-        own = loss / entropy(actual) if 0 < actual < 1 else None
-        return cls(
-            value,
-            rows,
-            actual,
-            predicted,
-            predicted / actual if actual else None,
-            loss / yardstick.entropy,
-            own,
-        )
-
-
-class Breakdown(msgspec.Struct, frozen=True):
-    """A column's commonest values, then the rest together."""
-
-    slices: list[Slice]
-    exact: bool  # if not, some rows of a listed value may be counted with the rest
-
-
-def row_sums(yardstick: Yardstick, label: Doubles, weight: Doubles, predicted: Doubles) -> Doubles:
-    """[5, rows]: one, the weight, and the weighted label, prediction and loss."""
-    weighted = (weight * part for part in (1, label, predicted, yardstick.losses(label, predicted)))
-    return np.stack([np.ones(len(label)), *weighted])
-
-
-def _grouped(keys: Any, sums: Doubles) -> tuple[Ints, Doubles]:
-    """Where each distinct key first comes, and its sums, in the order of the keys."""
-    _, first, at = np.unique(keys, return_index=True, return_inverse=True)
-    return first, np.array([np.bincount(at, part, len(first)) for part in sums], float)
-
-
-@dataclass(frozen=True)
-class Segments:
-    keys: Keys
-    texts: list[str | None]  # None where a value's text is not known
-    sums: Doubles  # [5, keys]
-    rest: Doubles  # [5]: of the values that were let go
+    baseline: float | None = None  # or that of a logged score
+    gain: float | None = None  # the share of that one's loss that GBDT+LR saves
+    gain_interval: Interval | None = None
 
     @classmethod
     def of(
-        cls, keys: Keys, sums: Doubles, texts: Callable[[Ints], list[str | None]], rest: Any = 0
-    ) -> "Segments":
-        """`texts` gives the values at some positions."""
-        first, sums = _grouped(keys, sums)
-        kept, dropped = np.split(np.argsort(-sums[0], kind="stable"), [TRACKED])
-        return cls(keys[first[kept]], texts(first[kept]), sums[:, kept], rest + sums[:, dropped].sum(axis=1))
+        cls, value: str | None, moments: Moments, yardstick: Yardstick, *, intervals: bool = True
+    ) -> "Slice":
+        weight, clicks, rival = float(moments.sums[WEIGHT]), yardstick.clicks, yardstick.rival
+        actual, predicted, loss = (moments.sums[[LABEL, prediction_term(0), loss_term(0)]] / weight).tolist()
+        found = estimate("ne" if clicks else "rmse", yardstick.error(moments, 0))
+        if clicks:
+            found |= estimate("calibration", moments.ratio(prediction_term(0), LABEL))
+            found["own_ne"] = loss / entropy(actual) if 0 < actual < 1 else None
+        if rival:
+            name = "frozen" if yardstick.models[rival] == FROZEN else "baseline"
+            found |= {name: yardstick.error(moments, rival)[0]} | estimate("gain", gain(moments, rival))
+        small = is_small(moments, clicks)
+        if small or not intervals:
+            found = {name: figure for name, figure in found.items() if not name.endswith("_interval")}
+        if intervals:
+            found["actual_interval"] = mean_interval(moments, clicks)
+        rows = round(moments.sums[ROWS])
+        return cls(value=value, rows=rows, small=small, actual=actual, predicted=predicted, **found)
 
-    def __add__(self, other: "Segments") -> "Segments":
-        keys, texts = np.append(self.keys, other.keys), self.texts + other.texts
-        sums = np.hstack([self.sums, other.sums])
-        return Segments.of(
-            keys, sums, lambda chosen: [texts[at] for at in chosen.tolist()], self.rest + other.rest
-        )
 
-    def breakdown(self, yardstick: Yardstick) -> Breakdown:
-        shown = [at for at, text in enumerate(self.texts) if text is not None and self.sums[1, at]][:_SHOWN]
-        slices = [Slice.of(self.texts[at], self.sums[:, at], yardstick) for at in shown]
-        rest = self.rest + np.delete(self.sums, shown, axis=1).sum(axis=1)
-        return Breakdown(slices + ([Slice.of(None, rest, yardstick)] if rest[1] else []), not self.rest[0])
+def is_small(moments: Moments, clicks: bool) -> bool:
+    units, rate = moments.effective(), moments.sums[LABEL] / moments.sums[WEIGHT]
+    events = moments.effective(LABEL) if rate < 0.5 else moments.sums[ROWS] * (1 - rate)
+    return bool(units < LEAST_UNITS - 0.5 or (clicks and events < LEAST_EVENTS - 0.5))
+
+
+def mean_interval(moments: Moments, clicks: bool) -> Interval | None:
+    """Of the label. A click rate's is Wilson's, which stays honest with few clicks or none."""
+    rate, interval = moments.ratio(LABEL)
+    if rate is None or not interval or not clicks:
+        return interval
+    rate, variance = min(rate, 1), ((interval[1] - interval[0]) / (2 * Z)) ** 2
+    rows = rate * (1 - rate) / variance if variance and 0 < rate < 1 else moments.effective()
+    middle, reach = rate + Z**2 / (2 * rows), Z * math.sqrt(rate * (1 - rate) / rows + (Z / (2 * rows)) ** 2)
+    low, high = ((middle + side * reach) / (1 + Z**2 / rows) for side in (-1, 1))
+    return max(low, 0.0), min(high, 1.0)
 
 
 def _widths() -> Iterator[float]:
     return itertools.chain(_WIDTHS, (_DAY * 2.0**power for power in itertools.count()))
+
+
+def _width(times: Doubles, least: float) -> float:
+    low, high = (times.min(), times.max()) if len(times) else (0, 0)
+    return next(width for width in _widths() if width >= least and high // width - low // width < _PERIODS)
 
 
 @dataclass(frozen=True)
@@ -110,34 +108,44 @@ class Periods:
     """Equal stretches of time, which widen as the log's span grows."""
 
     width: float
-    starts: Doubles
-    sums: Doubles  # [5, starts]
+    moments: dict[float, Moments]  # by start
 
     @classmethod
-    def of(cls, times: Doubles, sums: Doubles, least: float = 1) -> "Periods":
-        known = np.isfinite(times)
-        times, sums = times[known], sums[:, known]
-        low, high = (times.min(), times.max()) if len(times) else (0, 0)
-        width = next(w for w in _widths() if w >= least and high // w - low // w < _PERIODS)
-        starts = np.floor(times / width) * width
-        first, sums = _grouped(starts, sums)
-        return cls(width, starts[first], sums)
+    def of(cls, times: Doubles, rows: Observed) -> "Periods":
+        times = times[rows.source]
+        width = _width(times[np.isfinite(times)], 1)
+        starts, places = np.unique(np.floor(times / width) * width, return_inverse=True)
+        pairs = zip(starts.tolist(), Moments.by(places, len(starts), rows.terms, rows.trials), strict=True)
+        return cls(width, {start: part for start, part in pairs if math.isfinite(start)})
+
+    @classmethod
+    def _joined(cls, parts: Iterable[tuple[float, Moments]], least: float) -> "Periods":
+        parts = sorted(parts, key=lambda part: part[0])
+        joined = cls(_width(np.array([start for start, _ in parts]), least), {})
+        for start, part in parts:
+            start -= start % joined.width
+            joined.moments[start] = joined.moments[start] + part if start in joined.moments else part
+        return joined
 
     def __add__(self, other: "Periods") -> "Periods":
-        starts, sums = np.append(self.starts, other.starts), np.hstack([self.sums, other.sums])
-        return Periods.of(starts, sums, max(self.width, other.width))
+        return self._joined([*self.moments.items(), *other.moments.items()], max(self.width, other.width))
+
+    def thinned(self) -> "Periods":
+        rows = sum(part.sums[ROWS] for part in self.moments.values())
+        if len(self.moments) <= max(_FEW_PERIODS, rows / _PERIOD_ROWS):
+            return self
+        return self._joined(self.moments.items(), 1.5 * self.width).thinned()
 
     def slices(self, yardstick: Yardstick, dated: bool) -> list[Slice]:
         """Each is named by its start: an ISO time, or a plain number if the column only orders the rows."""
-        if len(self.starts) > max(_FEW_PERIODS, self.sums[0].sum() / _PERIOD_ROWS):
-            return Periods.of(self.starts, self.sums, 1.5 * self.width).slices(yardstick, dated)
         epoch = datetime.datetime(1970, 1, 1)
         return [
             Slice.of(
                 str(epoch + datetime.timedelta(seconds=max(start, _YEAR_ONE))) if dated else f"{start:.0f}",
-                sums,
+                part,
                 yardstick,
+                intervals=False,  # a group may span periods, and these sums take rows as the units
             )
-            for start, sums in zip(self.starts.tolist(), self.sums.T, strict=True)
-            if sums[1]
+            for start, part in self.moments.items()
+            if part.sums[WEIGHT]
         ]

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -12,15 +12,23 @@ from gbdtlr.columns.cells import MISSING_KEY
 from gbdtlr.columns.reading import Reading
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
-from gbdtlr.evaluation.metrics import Evaluation, Tally, Yardstick
-from gbdtlr.logs.chunks import Batch, Chunk
+from gbdtlr.columns.times import ORDER
+from gbdtlr.evaluation.ledger import Entries, Ledger, sampled_groups
+from gbdtlr.evaluation.metrics import Grouped, Tally, Yardstick
+from gbdtlr.evaluation.sample import Reservoir
+from gbdtlr.evaluation.segments import Census, Marks
+from gbdtlr.evaluation.slices import Periods
+from gbdtlr.logs.chunks import Chunk
 from gbdtlr.logs.log import Log
+from gbdtlr.model.findings import Findings
 from gbdtlr.model.fitted import Fitted
+from gbdtlr.model.outcome import Outcome, class_names, label_notes
 from gbdtlr.model.parts import Scored
+from gbdtlr.model.question import Asked, Question
 from gbdtlr.model.sketch import Sketch
-from gbdtlr.runtime.arrays import Doubles, Ints
+from gbdtlr.runtime.arrays import Doubles, Ints, Keys
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.runtime.executor import Executor, results
+from gbdtlr.runtime.executor import Executor, Task, ahead
 
 T = TypeVar("T")
 _LEAST_UNSEEN, _UNUSUAL = 20, 0.3  # rows, and their share beyond the usual
@@ -79,70 +87,142 @@ def unseen_notes(model: Fitted, unseen: Ints, rows: int) -> list[str]:
     ]
 
 
-def evaluate(
-    model: Fitted, log: Log, executor: Executor, threshold: float | None = None, negatives_kept: float = 1.0
-) -> tuple[Evaluation, Gaps]:
-    """The model's figures on a labelled log."""
-    measure = functools.partial(Measured.of, model.schema, yardstick_at(model, threshold))
-    measured = summed(model, log, labelled_reading(model, log), executor, negatives_kept, measure)
-    return measured.tally.evaluation(measured.method(model)), measured.gaps
-
-
-def labelled_reading(model: Fitted, log: Log) -> Reading:
-    schema = model.schema
-    return Reading.of(log, schema, labelled=True, optional=[schema.weight, schema.trials, schema.time])
-
-
-def yardstick_at(model: Fitted, threshold: float | None) -> Yardstick:
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise GbdtlrError(f"`--threshold` is a probability from 0 to 1, not {threshold}.")
-    return model.objective.yardstick(threshold)
-
-
 @dataclass(frozen=True)
-class Measured:
+class Sums:
+    """Of some rows. Those of separate rows add."""
+
     tally: Tally
     gaps: Gaps
     sketch: Sketch
+    censuses: list[Census]
+    periods: Periods | None
+    sample: Reservoir | None
+    classes: dict[int, str]
 
-    @classmethod
-    def of(cls, schema: Schema, yardstick: Yardstick, scored: Scored, _: Batch | None = None) -> "Measured":
-        return cls(tally(yardstick, scored), Gaps.of(schema, scored), Sketch.of(scored.rows, schema))
-
-    def __add__(self, other: "Measured") -> "Measured":
-        return Measured(self.tally + other.tally, self.gaps + other.gaps, self.sketch + other.sketch)
-
-    def method(self, model: Fitted) -> str:
-        """What the rows of a log are to the model."""
-        if share := model.sketch.share_of(self.sketch):
-            return (
-                f"the model has already learned from about {share:.0%} of them, so these figures flatter it"
-            )
-        return "rows of a separate log"
-
-
-def summed(
-    model: Fitted,
-    log: Log,
-    reading: Reading,
-    executor: Executor,
-    negatives_kept: float,
-    measure: Callable[[Scored, Batch], T],
-) -> T:
-    """The sum of `measure` over a labelled log's scored chunks. It and its results must pickle."""
-    tasks = executor.read(reading.shares(log), _measure, model, reading, negatives_kept, measure)
-    return total(results(executor, tasks))
+    def __add__(self, other: "Sums") -> "Sums":
+        return Sums(
+            self.tally + other.tally,
+            self.gaps + other.gaps,
+            self.sketch + other.sketch,
+            list(map(operator.add, self.censuses, other.censuses)),
+            self.periods and other.periods and self.periods + other.periods,
+            self.sample and other.sample and self.sample + other.sample,
+            other.classes | self.classes,
+        )
 
 
-def _measure(
-    chunk: Chunk,
-    model: Fitted,
-    reading: Reading,
-    negatives_kept: float,
-    measure: Callable[[Scored, Batch], T],
-) -> T:
+Measured = tuple[Sums, Entries | None]
+
+
+def evaluate(model: Fitted, log: Log, executor: Executor, asked: Asked | None = None) -> Findings:
+    """The model's figures on a labelled log."""
+    question, reading = Question.of(model, log, asked or Asked())
+    return conclude(
+        model, question, executor.read(reading.shares(log), _measure, model, reading, question), executor
+    )
+
+
+def _measure(chunk: Chunk, model: Fitted, reading: Reading, question: Question) -> Measured:
     batch = reading.batch(chunk)
-    return measure(model.score(restored(reading.rows(batch), negatives_kept), threads=1), batch)
+    scored = model.score(rows := reading.rows(batch), threads=1)
+    if question.baseline is not None:
+        logged = question.baselines(batch, reading.decimal)
+        scored = scored._replace(predictions=np.column_stack([scored.predictions, logged]))
+    marks = [question.marks(name, batch, reading.decimal) for name in question.by]
+    return measure(question, scored, question.groups(batch), marks, class_names(batch, rows, model.schema))
+
+
+def measure(
+    question: Question,
+    scored: Scored,
+    groups: Keys,
+    marks: list[Marks],
+    classes: dict[int, str] | None = None,
+) -> Measured:
+    """Of one chunk, whose rows are as the log has them."""
+    sketch, yardstick = Sketch.of(scored.rows, question.schema), question.yardstick
+    scored = scored._replace(rows=(rows := restored(scored.rows, question.negatives_kept)))
+    observed = rows.label, rows.weight, scored.predictions, rows.trials
+    sums = Sums(
+        tally(yardstick, scored),
+        Gaps.of(question.schema, scored),
+        sketch,
+        [Census.of(column, rows.trials * (rows.weight > 0)) for column in marks],
+        Periods.of(rows.time, yardstick.observe(*observed)) if question.timed else None,
+        Reservoir.of(rows, scored.predictions[:, 0], groups) if question.detailed else None,
+        classes or {},
+    )
+    if not (question.group or question.by):
+        return sums, None
+    found = entries(scored, groups, marks)
+    return sums, found.sorted() if question.group else found
+
+
+def entries(scored: Scored, groups: Keys, marks: list[Marks]) -> Entries:
+    rows, shape = scored.rows, (scored.rows.size, len(marks))
+    keys, numbers = np.empty(shape, np.uint64), np.empty(shape)
+    for at, column in enumerate(marks):
+        keys[:, at], numbers[:, at] = column.keys, np.nan if column.numbers is None else column.numbers
+    return Entries(groups, rows.label, rows.weight, rows.trials, scored.predictions, keys, numbers)
+
+
+def conclude(
+    model: Fitted,
+    question: Question,
+    chunks: Iterable[Task[Measured]],
+    executor: Executor,
+    how: str = "",
+    *,
+    held_out: bool = False,
+) -> Findings:
+    """`how` says how the rows were scored, unless the model simply met them in a log."""
+    ledger, yardstick = Ledger(executor, question.group), question.yardstick
+
+    def parts() -> Iterator[Sums]:
+        for chunk in ahead(executor, chunks):
+            sums, sample = executor.fetch(_summary, chunk)
+            if sample is not None:
+                ledger.add(executor.keep(_entries, chunk), sample)
+            yield sums
+
+    sums, grouped, by = total(parts()), None, {}
+    if question.group or question.by:
+        cuts = list(map(Census.cut, sums.censuses, question.by.values()))
+        review = ledger.review(yardstick, cuts)
+        grouped = Grouped(question.group, review.moments, review.ranks) if question.group else None
+        by = {
+            name: cut.breakdown(moments, yardstick)
+            for name, cut, moments in zip(question.by, cuts, review.segments, strict=True)
+        }
+    method = how or "rows of a separate log"
+    if not held_out and (share := model.sketch.share_of(sums.sketch)):
+        learned = f"the model has already learned from about {share:.0%} of them, so these figures flatter it"
+        method = f"{how}, but {learned}" if how else learned
+    evaluation, periods = sums.tally.evaluation(method, grouped), sums.periods and sums.periods.thinned()
+    outcome = Outcome.of(model, sums.classes)
+    return Findings(
+        question,
+        outcome,
+        evaluation,
+        sums.tally,
+        sums.gaps.rows,
+        sums.gaps.as_dict(model.schema),
+        [] if held_out else label_notes(model, outcome, sums.tally, question.negatives_kept),
+        by,
+        periods.slices(yardstick, model.schema.time_format != ORDER) if periods else [],
+        periods.width if periods else None,
+        sums.sample,
+        held_out,
+    )
+
+
+def _summary(measured: Measured) -> tuple[Sums, list[int] | None]:
+    return measured[0], measured[1] and sampled_groups(measured[1])
+
+
+def _entries(measured: Measured) -> Entries:
+    assert measured[1]
+    return measured[1]
 
 
 def restored(rows: Rows, negatives_kept: float) -> Rows:

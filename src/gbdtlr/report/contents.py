@@ -6,10 +6,13 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from gbdtlr.evaluation.metrics import Evaluation, Ranking
+from gbdtlr.evaluation.metrics import Evaluation
+from gbdtlr.evaluation.ranking import Ranking
+from gbdtlr.evaluation.sample import FEWEST_ROWS
+from gbdtlr.model.findings import Findings
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.report.explanation import Explanation, explain
-from gbdtlr.report.findings import Findings
+from gbdtlr.report.titles import Titles
 
 _POINTS = 150  # along each axis of a curve
 
@@ -44,14 +47,16 @@ class Decile(msgspec.Struct, frozen=True):
 class Contents:
     model: Fitted
     findings: Findings | None
+    titles: Titles
     explanation: Explanation
     curves: dict[str, Curves]
     deciles: list[Decile]
 
     @classmethod
-    def of(cls, model: Fitted, findings: Findings | None) -> Self:
+    def of(cls, model: Fitted, findings: Findings | None, titles: Titles) -> Self:
         if not findings:
-            return cls(model, None, explain(model), {}, [])
+            return cls(model, None, titles, explain(model), {}, [])
+        assert findings.sample
         rankings, rows, curves = findings.tally.rankings, findings.sample.rows, {}
         if findings.evaluation.figures.auc is not None:
             curves = {
@@ -65,7 +70,7 @@ class Contents:
         predicted, actual = ranking.quantiles(10)
         lifts = (actual / actual.mean()).tolist() if curves else [None] * len(actual)
         deciles = list(map(Decile, predicted.tolist(), actual.tolist(), lifts))
-        return cls(model, findings, explain(model, rows), curves, deciles)
+        return cls(model, findings, titles, explain(model, rows.take(slice(FEWEST_ROWS))), curves, deciles)
 
     @property
     def evaluation(self) -> Evaluation | None:
@@ -76,5 +81,5 @@ class Contents:
         own = {"deciles": self.deciles, "curves": self.curves, "loss_by_trees": self.model.summary.curve}
         found = self.evaluation.as_dict() if self.evaluation else {}
         if self.findings:
-            found |= self.findings.gaps.as_dict(self.model.schema) | self.findings.slices()
+            found |= self.findings.as_dict()
         return found | msgspec.to_builtins(own | {"explanation": self.explanation})

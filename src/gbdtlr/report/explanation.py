@@ -10,15 +10,16 @@ import numpy as np
 
 from gbdtlr.columns.reading import Reading
 from gbdtlr.columns.rows import Rows
+from gbdtlr.evaluation.sample import FEWEST_ROWS as SAMPLE_ROWS
 from gbdtlr.logs.log import Log
 from gbdtlr.logs.texts import as_text
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.report.contributions import Attribution
-from gbdtlr.report.findings import SAMPLE_ROWS
 from gbdtlr.report.items import ItemUse, row_items, strongest_items
 from gbdtlr.report.rules import Rule, strongest
-from gbdtlr.report.tables import BLANK, Table, cell, share
+from gbdtlr.report.tables import Table, cell, share
 from gbdtlr.runtime.errors import GbdtlrError
+from gbdtlr.runtime.wording import BLANK
 
 RULES = 10
 

@@ -6,8 +6,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from gbdtlr.evaluation.metrics import MODELS, Evaluation
-from gbdtlr.report import plots, tables
+from gbdtlr.model.outcome import Outcome
+from gbdtlr.report import plots, results, tables
 from gbdtlr.report.contents import Contents
 from gbdtlr.runtime.errors import printable, with_flags
 
@@ -27,29 +27,14 @@ def render(report: Contents) -> str:
     return environment.get_template("page.html").render(
         report=report,
         model=report.model,
+        outcome=report.findings.outcome if report.findings else Outcome.of(report.model),
         clicks=report.model.objective.clicks,
-        verdict=report.evaluation and verdict(report.evaluation),
+        verdict=report.evaluation and results.verdict(report.model, report.evaluation),
         quality=list(plots.quality(report)),
         over_time=list(plots.over_time(report)),
         tables=tables,
+        results=results,
     )
-
-
-def verdict(evaluation: Evaluation) -> str:
-    """What the paired intervals say of GBDT+LR beside each of the others."""
-    found: dict[str, list[str]] = {"beats": [], "is level with": [], "trails": []}
-    for name in (MODELS[-1], *list(evaluation.models)[1:-1]):
-        low, high = evaluation.models[name].gain_interval or (0, 0)
-        verb = "beats" if low > 0 else "trails" if high < 0 else "is level with"
-        found[verb].append(
-            "the average" if name == MODELS[-1] else name if name in MODELS else f"itself {name}"
-        )
-    clauses = [f"{verb} {_listed(names)}" for verb, names in found.items() if names]
-    return f"GBDT+LR {', and '.join(clauses)}."
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def _shown(value: Any) -> Any:

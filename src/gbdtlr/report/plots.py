@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from gbdtlr.columns.times import ORDER
+from gbdtlr.model.findings import Findings
 from gbdtlr.report.contents import Contents
-from gbdtlr.report.findings import Findings
 
 _BLUE, _GREY = "#1f5fbf", "#8a93a0"
 _COLOURS = {"GBDT+LR": _BLUE, "LR alone": "#e08a1e", "trees alone": "#2a9d78", "left frozen": "#e08a1e"}
@@ -98,14 +98,16 @@ def _percent(*axes: Any) -> None:
 
 
 def _line(name: str) -> dict[str, Any]:
-    ours = _COLOURS[name] == _BLUE
-    return {"color": _COLOURS[name], "linewidth": 1.6 if ours else 1, "zorder": 2 + ours}
+    ours = _COLOURS.get(name) == _BLUE
+    return {"color": _COLOURS.get(name, _GREY), "linewidth": 1.6 if ours else 1, "zorder": 2 + ours}
 
 
 def _roc(axes: Axes, report: Contents) -> None:
     assert report.evaluation
     for name, curves in report.curves.items():
-        label = f"{name}, AUC {report.evaluation.models[name].auc:.3f}"
+        label = (
+            f"{name if name in _COLOURS else 'logged score'}, AUC {report.evaluation.models[name].auc:.3f}"
+        )
         axes.plot([0, *curves.false_positive_rate, 1], [0, *curves.recall, 1], label=label, **_line(name))
     axes.plot([0, 1], [0, 1], **_GUIDE)
     axes.set(xlabel="false positive rate", ylabel="recall", xlim=(0, 1), ylim=(0, 1.01))
@@ -113,7 +115,7 @@ def _roc(axes: Axes, report: Contents) -> None:
 
 def _precision(axes: Axes, report: Contents) -> None:
     for name, curves in report.curves.items():
-        label = f"{name}, AP {curves.average_precision:.3f}"
+        label = f"{name if name in _COLOURS else 'logged score'}, AP {curves.average_precision:.3f}"
         axes.plot(curves.recall, curves.precision, label=label, drawstyle="steps-pre", **_line(name))
     axes.axhline(float(np.mean([decile.actual for decile in report.deciles])), **_GUIDE)
     axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, None))
@@ -138,6 +140,7 @@ def _calibration(axes: Axes, report: Contents) -> None:
 
 
 def _scatter(axes: Axes, findings: Findings) -> None:
+    assert findings.sample
     predicted, actual = findings.sample.predicted[:_SCATTERED], findings.sample.rows.label[:_SCATTERED]
     axes.plot(predicted, actual, ".", color=_BLUE, alpha=0.35, markeredgewidth=0, markersize=6)
     axes.plot(*[[predicted.min(), predicted.max()]] * 2, **_GUIDE)
@@ -145,6 +148,7 @@ def _scatter(axes: Axes, findings: Findings) -> None:
 
 
 def _errors(axes: Axes, findings: Findings) -> None:
+    assert findings.sample
     rows = findings.sample.rows
     errors = findings.sample.predicted - rows.label
     span = tuple(np.quantile(errors, [0.005, 0.995]))

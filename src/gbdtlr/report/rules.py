@@ -15,8 +15,8 @@ from gbdtlr.columns.cells import MISSING_KEY
 from gbdtlr.columns.rows import Rows
 from gbdtlr.features.plan import CODE, FACTORS, NUMBER, RATE, SHARE
 from gbdtlr.model.fitted import Fitted
-from gbdtlr.report.tables import BLANK
 from gbdtlr.runtime.arrays import Doubles, Flags
+from gbdtlr.runtime.wording import BLANK
 from gbdtlr.trees.forest import owners
 
 _CANDIDATES = 400  # leaves searched for rules that differ

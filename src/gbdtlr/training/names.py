@@ -14,15 +14,16 @@ from gbdtlr.columns.schema import Schema
 from gbdtlr.logs.buffers import from_numpy
 from gbdtlr.logs.chunks import Batch
 from gbdtlr.logs.texts import as_text
+from gbdtlr.model.outcome import class_names
 from gbdtlr.model.parts import items_of
 from gbdtlr.runtime.arrays import Keys
+from gbdtlr.runtime.wording import abridged
 
 _SEARCHED_ROWS = 4096  # of each batch
 COMMON_ROWS = 20  # rows; a rarer value is never stored as text
 _FEW_VALUES = 32
 _MOST_NAMES, _MOST_ITEMS = 256, 2048  # for a column
 _SEARCHED_ITEMS = 200_000
-_LONGEST = 80
 
 Names = dict[str, dict[int, str]]  # column -> key -> text
 
@@ -30,12 +31,15 @@ Names = dict[str, dict[int, str]]  # column -> key -> text
 class Texts(NamedTuple):
     """Of one batch, for each column that is only a category."""
 
-    common: Names  # for explanations
+    common: Names  # for explanations; and the label's two spellings, under 0 and 1
     distinct: dict[str, pa.Array]  # every value, if asked for
 
     @classmethod
     def of(cls, batch: Batch, rows: Rows, schema: Schema, *, every: bool) -> "Texts":
-        stride, found = rows.size // _SEARCHED_ROWS + 1, cls({}, {})
+        stride, found = (
+            rows.size // _SEARCHED_ROWS + 1,
+            cls({schema.label: class_names(batch, rows, schema)}, {}),
+        )
         for column, keys in zip(schema.categories, rows.keys.T, strict=True):
             if column.number and not column.words:
                 continue
@@ -45,9 +49,7 @@ class Texts(NamedTuple):
                 column_keys = np.ascontiguousarray(keys)
                 counts = np.array([np.count_nonzero(column_keys == key) for key in distinct], int)
             common = np.flatnonzero((counts >= COMMON_ROWS) & (distinct != MISSING_KEY))
-            spelt = (
-                text.strip()[:_LONGEST] for text in texts.take(from_numpy(first[common] * stride)).to_pylist()
-            )
+            spelt = map(abridged, texts.take(from_numpy(first[common] * stride)).to_pylist())
             found.common[column.name] = dict(zip(distinct[common].tolist(), spelt, strict=True))
             if every and not column.number and not column.bag:
                 found.distinct[column.name] = pc.utf8_trim_whitespace(pc.unique(texts)).cast(
@@ -66,7 +68,7 @@ def _common_items(codec: Codec, batch: Batch, rows: Rows, bag: int) -> dict[int,
     )
     common = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts >= COMMON_ROWS), _MOST_ITEMS)]
     texts = item_texts(codec, batch.table[codec.name][searched], first[common].tolist())
-    return {key: text[:_LONGEST] for key, text in zip(keys[common].tolist(), texts, strict=True)}
+    return {key: abridged(text) for key, text in zip(keys[common].tolist(), texts, strict=True)}
 
 
 def joined_names(parts: list[Names]) -> Names:
@@ -82,7 +84,7 @@ def joined_names(parts: list[Names]) -> Names:
 
 def used_names(names: Names, schema: Schema) -> Names:
     used = [*(codec.name for codec in schema.categories), *(items_of(codec.name) for codec in schema.bags)]
-    return {name: names[name] for name in used if name in names}
+    return {name: names[name] for name in (schema.label, *used) if name in names}
 
 
 def alphabets(parts: list[Texts], schema: Schema) -> dict[str, Keys]:

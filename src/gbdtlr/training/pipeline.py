@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gbdtlr.evaluation.metrics import Evaluation
 from gbdtlr.model.fitted import Fitted
-from gbdtlr.model.measuring import tally, total
 from gbdtlr.model.parts import Scored, Summary
+from gbdtlr.runtime.arrays import Keys
 from gbdtlr.training.arranging import arrange
 from gbdtlr.training.forests import blend_factors, grow_forests
 from gbdtlr.training.head import Stacked, fit_head
@@ -21,29 +20,34 @@ from gbdtlr.training.permutations import learn_permuted
 from gbdtlr.training.planning import choose_plan
 from gbdtlr.training.roles import read
 from gbdtlr.training.stand_ins import with_stand_ins
+from gbdtlr.training.validation import held_groups, validate
 
 
 class Trained(NamedTuple):
     model: Fitted
     held_out: list[Scored]  # the rows behind `summary.validation`
+    groups: list[Keys]  # of those rows, if they have any
 
 
 def train(job: Job) -> Trained:
     planned = choose_plan(arrange(read(job)))
+    groups = held_groups(planned)
     learned = blend_factors(learn_permuted(planned) if planned.recipe.permute else learn_history(planned))
     stacked = fit_head(grow_forests(learned))
     if planned.recipe.forests == 1 and stacked.held_out:  # a lone forest has yet to see the held rows
         final = fit_head(grow_forests(replace(learned, held_from=len(learned.blocks))))
         stacked = replace(stacked, head=final.head, convergence=final.convergence)
-    model, held_out = _assemble(stacked)
-    return Trained(
-        model if job.options.live is None else replace(model, live=fit_live_stage(learned)), held_out
-    )
+    model = _assemble(stacked, groups)
+    if job.options.live is not None:
+        model = replace(model, live=fit_live_stage(learned))
+    return Trained(model, stacked.held_out, groups)
 
 
-def _assemble(run: Stacked) -> Trained:
+def _assemble(run: Stacked, groups: list[Keys]) -> Fitted:
     schema, held_out = run.roles.schema, run.held_out
-    validation, notes = _validate(run)
+    which = "the latest rows" if schema.time else f"{'groups' if schema.group else 'rows'} drawn at random"
+    method = f"{which}, each scored by history, trees and weights that had not seen it"
+    validation, notes = validate(run, held_out, groups, method)
     notes += live_note(schema, run.objective, held_out) if run.options.live is None else []
     unseen = np.mean([part.unseen / part.rows.size for part in held_out], axis=0).tolist() if held_out else []
     store = (
@@ -63,23 +67,4 @@ def _assemble(run: Stacked) -> Trained:
         profile=run.profile,
         factor_gain=run.factor_gain,
     )
-    return Trained(
-        Fitted(schema, run.objective, run.plan, store, run.factors, run.head, run.sketch, summary),
-        held_out,
-    )
-
-
-def _validate(run: Stacked) -> tuple[Evaluation | None, list[str]]:
-    """The figures on the rows held back, or a note on why there are none."""
-    if not run.held_out:
-        return None, ["The log is too small to hold rows back, so the model cannot be measured on it."]
-    measured = total(tally(run.objective.yardstick(), part) for part in run.held_out)
-    if not measured.measurable:
-        lack = "clicks" if measured.means()[0] < 0.5 else "rows without a click"
-        return None, [f"The rows held back have too few {lack}, so the model cannot be measured on them."]
-    which = (
-        "the latest rows"
-        if run.roles.schema.time
-        else f"{'groups' if run.roles.schema.group else 'rows'} drawn at random"
-    )
-    return measured.evaluation(f"{which}, each scored by history, trees and weights that had not seen it"), []
+    return Fitted(schema, run.objective, run.plan, store, run.factors, run.head, run.sketch, summary)

@@ -12,8 +12,8 @@ from gbdtlr.live.engine import Engine
 from gbdtlr.logs.chunks import Chunk
 from gbdtlr.logs.log import Log
 from gbdtlr.model.fitted import Fitted
-from gbdtlr.model.measuring import labelled_reading
-from gbdtlr.runtime.arrays import Doubles, Ints
+from gbdtlr.model.question import Question
+from gbdtlr.runtime.arrays import Doubles, Ints, Keys
 from gbdtlr.runtime.durations import duration, spelt_duration
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.runtime.executor import Executor, Task, ahead
@@ -30,23 +30,24 @@ class Stretch(NamedTuple):
 
     rows: Rows
     numbers: Ints  # of the rows in the log, from 0
+    groups: Keys
 
     def take(self, chosen: Any) -> "Stretch":
-        return Stretch(self.rows.take(chosen), self.numbers[chosen])
+        return Stretch(self.rows.take(chosen), self.numbers[chosen], self.groups[chosen])
 
 
 class Timeline:
     """A log, read once into sorted chunks."""
 
-    def __init__(self, model: Fitted, log: Log, executor: Executor) -> None:
-        if not model.schema.time:
+    def __init__(self, log: Log, reading: Reading, question: Question, executor: Executor) -> None:
+        if not reading.schema.time:
             raise GbdtlrError(
                 "A backtest replays rows in time order, but this model was trained without `--time`."
             )
-        log.require(model.schema.time)
-        reading, self.rows = labelled_reading(model, log), 0
+        log.require(reading.schema.time)
+        self.rows = 0
         self._chunks, times = list[tuple[Task[Stretch], Doubles]](), [np.zeros(0)]
-        for read in ahead(executor, executor.read(reading.shares(log), _read, reading)):
+        for read in ahead(executor, executor.read(reading.shares(log), _read, reading, question)):
             if len(own := executor.fetch(_times, read)):
                 self._chunks.append((executor.keep(_numbered, read, self.rows), own[[0, -1]]))
                 self.rows += len(own)
@@ -61,17 +62,14 @@ class Timeline:
         for low, high in zip(edges, [*edges[1:], np.inf], strict=True):
             chunks = (task.result() for task, (first, last) in self._chunks if first < high and last >= low)
             parts = [chunk.take(slice(*np.searchsorted(chunk.rows.time, [low, high]))) for chunk in chunks]
-            yield _sorted(
-                Stretch(
-                    Rows.join([part.rows for part in parts]), np.concatenate([part.numbers for part in parts])
-                )
-            )
+            rows, numbers, groups = zip(*parts, strict=True)
+            yield _sorted(Stretch(Rows.join(rows), np.concatenate(numbers), np.concatenate(groups)))
 
 
-def _read(chunk: Chunk, reading: Reading) -> Stretch:
+def _read(chunk: Chunk, reading: Reading, question: Question) -> Stretch:
     rows = reading.rows(batch := reading.batch(chunk))
     batch.refuse(reading.schema.time or "", np.isnan(rows.time), "Every row needs a time.")
-    return _sorted(Stretch(rows, np.arange(rows.size)))
+    return _sorted(Stretch(rows, np.arange(rows.size), question.groups(batch)))
 
 
 def _sorted(stretch: Stretch) -> Stretch:

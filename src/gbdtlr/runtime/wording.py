@@ -1,0 +1,43 @@
+"""Numbers, names and values as people read them."""
+
+import math
+import re
+import zlib
+
+BLANK = "(missing)"
+LONGEST = 80  # characters; a value that is shown or stored is shorter
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_CODES = {"id", "ids", "uid", "uuid", "key", "code", "zip", "zipcode", "postcode", "sku", "hash"}
+
+
+def amount(value: float, digits: int = 5, sign: str = "") -> str:
+    """With that many significant digits or all the whole ones, and never an exponent."""
+    places = digits - 1 - math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
+    return f"{value:{sign}{',' * (abs(value) >= 10_000)}.{max(places, 0)}f}"  # a year takes no comma
+
+
+def short_amount(value: float, digits: int = 15) -> str:
+    """As `amount`, without trailing zeros."""
+    text = amount(value + 0.0, digits)
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def abridged(text: str) -> str:
+    """A long value's two ends, and a checksum that keeps it apart from others with the same ends."""
+    if len(text := text.strip()) < LONGEST:
+        return text
+    return f"{text[:48]}…{text[-20:]} [{zlib.crc32(text.encode(errors='replace')) >> 8:06x}]"
+
+
+def name_words(name: str) -> list[str]:
+    """The words of `user_id`, `user.id` or `userID`."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def is_code(name: str) -> bool:
+    """Whether a column's name says that its numbers are labels, whose ranges mean nothing."""
+    return not _CODES.isdisjoint(name_words(name)[-1:])
+
+
+def listed(names: list[str], last: str = "and") -> str:
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
