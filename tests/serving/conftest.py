@@ -17,6 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 import gbdtlr
 from gbdtlr.logs.synthetic import write_synthetic
 
+_SERVE = sys.executable, "-m", "gbdtlr", "serve"
+
 
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
@@ -29,13 +31,13 @@ def wait_for(condition, seconds=120):
 class Server:
     """A real `gbdtlr serve` process on a free loopback port, with a model file and TMPDIR of its own."""
 
-    def __init__(self, model: Path, folder: Path, workers: int) -> None:
+    def __init__(self, model: Path, folder: Path, workers: int, options=()) -> None:
         self.model, self.temporary, self._log = folder / "ctr.gbdtlr", folder / "tmp", folder / "log"
         self.temporary.mkdir()
         shutil.copyfile(model, self.model)
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "gbdtlr", "serve", self.model, "--port=0", f"--workers={workers}"],
+                [*_SERVE, self.model, "--port=0", f"--workers={workers}", *map(str, options)],
                 stdout=log,
                 stderr=log,
                 env=os.environ | {"TMPDIR": str(self.temporary)},
@@ -62,6 +64,13 @@ class Server:
             response = connection.getresponse()
             text = response.read().decode()
         return response.status, json.loads(text) if "json" in response.headers["content-type"] else text
+
+    def worker_maps(self) -> dict[int, str]:
+        """What each worker has mapped, by process id."""
+        tasks = Path(f"/proc/{self.process.pid}/task").glob("*/children")
+        children = [int(pid) for task in tasks for pid in task.read_text().split()]
+        maps = {pid: Path(f"/proc/{pid}/maps").read_text() for pid in children}
+        return {pid: text for pid, text in maps.items() if ".requests.counts" in text}
 
     def version(self) -> str:
         return self.ask("/v2/models/ctr")[1]["versions"][0]
@@ -101,8 +110,8 @@ def rows(demo):
 @pytest.fixture(scope="session")
 def serving(tmp_path_factory):
     @contextlib.contextmanager
-    def run(model, workers=1):
-        server = Server(model, tmp_path_factory.mktemp("server"), workers)
+    def run(model, *options, workers=1):
+        server = Server(model, tmp_path_factory.mktemp("server"), workers, options)
         try:
             server.await_start()
             yield server
@@ -116,5 +125,5 @@ def serving(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def server(serving, demo):
-    with serving(demo / "demo.gbdtlr", workers=2) as running:
+    with serving(demo / "demo.gbdtlr", "--timeout=2", workers=2) as running:
         yield running

@@ -21,14 +21,6 @@ def python(*arguments):
     return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=120)
 
 
-def worker_maps(server):
-    """What each worker has mapped, by process id."""
-    tasks = Path(f"/proc/{server.process.pid}/task").glob("*/children")
-    children = [int(pid) for task in tasks for pid in task.read_text().split()]
-    maps = {pid: Path(f"/proc/{pid}/maps").read_text() for pid in children}
-    return {pid: text for pid, text in maps.items() if ".requests.counts" in text}
-
-
 def refuses_connections(server):
     with contextlib.closing(server.connect()) as connection:
         try:
@@ -106,7 +98,7 @@ def test_sigterm_finishes_a_request_in_progress_and_cleans_up(serving, demo, mod
 
 @on_linux
 def test_workers_map_one_private_copy_and_no_training_library(server):
-    maps = worker_maps(server)
+    maps = server.worker_maps()
     assert len(maps) == 2
     for text in maps.values():
         assert re.search(rf"r--s .*{re.escape(str(server.temporary))}/.*/{server.version()}", text)
@@ -118,7 +110,7 @@ def test_workers_map_one_private_copy_and_no_training_library(server):
 def test_a_dead_worker_is_replaced_and_an_orphan_exits(serving, demo, rows, until):
     with serving(demo / "demo.gbdtlr") as server:
         server.ask("/predict", {"rows": rows})
-        (worker,) = worker_maps(server)
+        (worker,) = server.worker_maps()
         os.kill(worker, signal.SIGKILL)
         until(lambda: "A worker was replaced" in server.log)
         assert server.metrics()["gbdtlr_rows_total",] == len(rows)

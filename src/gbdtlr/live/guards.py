@@ -13,17 +13,15 @@ from gbdtlr.model.live_stage import HELD, SOUND, WITHHELD
 from gbdtlr.runtime.arrays import Records
 from gbdtlr.runtime.jit import scanner
 
-_MOST_DOUBTS, _MOST_DOUBTED = (
-    3,
-    1000,
-)  # instants in a row, or their impressions, before a far time is believed
-_FAULTS = (
-    0.1,
-    5.0,
-)  # factors on the odds. Evidence grows below about 0.4 of the expected clicks, or above 2.5 times
+# Instants in a row, or their impressions, before a far time is believed.
+_MOST_DOUBTS, _MOST_DOUBTED = 3, 1000
+# Factors on the odds. Evidence grows below about 0.4 of the expected clicks, or above 2.5 times.
+_FAULTS = 0.1, 5.0
 _HELD_FROM = 0.25  # of the patience: from there, labels are passed over while the evidence comes in
 # In nats. A sound feed of independent clicks gives the least about once in e^30 clicks, and the most is some 300 lost.
 _PATIENCE = 30.0, 300.0
+_USUAL_CLICKS = 500  # that the long-run averages span: the ten or so that raise a doubt hardly move them
+_GOLDEN = (math.sqrt(5) - 1) / 2  # the fractions of its multiples are evenly spread
 
 
 @scanner
@@ -63,6 +61,28 @@ def judge_feed(clock: Any, patience: float, expected: float, clicked: bool) -> i
         elif evidence == 0 and clock.fault == side + 1:
             clock.fault = 0
     return verdict
+
+
+@scanner
+def note_label(clock: Any, number: int, label: float, reported: bool) -> None:
+    """Keep up the long-run averages of the sound labels."""
+    step = max(clock.reported / _USUAL_CLICKS, 1 / (number + 1))
+    clock.reported += step * (reported - clock.reported)
+    clock.usual += step * (label - clock.usual)
+
+
+@scanner
+def stand_in(clock: Any, number: int, expected: float, clicks: bool) -> tuple[float, float]:
+    """What to learn in place of a label in doubt: the prediction, brought to the long-run level; and a draw from it.
+
+    The regression is quick to follow the labels, so the few bad ones that raised the doubt have already moved
+    it. If it only stood still, it would keep that error for the whole pause.
+    """
+    if not clicks:
+        amount = expected + clock.usual - clock.level
+        return amount, amount
+    chance = min(expected * clock.usual / clock.level, 1.0)
+    return chance, 1.0 * (number * _GOLDEN % 1 < chance)
 
 
 def patience_after(clock: Records) -> float:

@@ -16,7 +16,7 @@ from gbdtlr.features.tree_features import Baseline, fill_features
 from gbdtlr.linear.design import Sparse
 from gbdtlr.linear.learner import MEAN, VARIANCE, learn_row
 from gbdtlr.live import recency
-from gbdtlr.live.guards import is_believed, judge_feed
+from gbdtlr.live.guards import is_believed, judge_feed, note_label, stand_in
 from gbdtlr.live.state import State, position
 from gbdtlr.model.live_stage import BELIEF, LEARNED_AT, PRIOR, SOUND, TRACK_FEATURES, WEIGHT_COLUMNS, WITHHELD
 from gbdtlr.model.scoring import link
@@ -29,7 +29,7 @@ from gbdtlr.trees.leaves import LeafTable, find_leaves
 # The share of its way back to its prior that a variance regains with each label, so that learning never stops.
 _FORGETTING = 1e-3
 _SHIFT_DRIFT = 1e-6  # the variance that a row adds to the intercept, which so follows the last few thousand
-_REPORTED_STEP = 1e-4  # of the moving share of a regression's rows that get an amount
+_LEVEL_STEP = 0.03  # of the moving average of the regression's predictions, which must be as quick as it is
 
 
 class Setup(NamedTuple):
@@ -237,23 +237,29 @@ def advance(setup: Setup, state: State, time: float) -> None:
 
 @scanner
 def _close(setup: Setup, state: State, at: int) -> None:
-    """Learn an impression's label, unless the feed is in doubt."""
+    """Learn an impression's label or, if the feed is in doubt, a stand-in for it, from which no leaf learns."""
     clock, impression, baseline = state.clock[0], state.queue.impressions[at], setup.baseline
     expected = 1 / (1 + np.exp(-baseline.base - impression.margin)) if baseline.clicks else impression.margin
-    reported = impression.label != setup.unreported
+    reported, weight, number = impression.label != setup.unreported, impression.weight, clock.dropped + at
     verdict = judge_feed(clock, setup.patience, expected if baseline.clicks else clock.reported, reported)
     impression.verdict = max(impression.verdict, verdict)
+    clock.level += _LEVEL_STEP * (expected - clock.level)
     if verdict == SOUND:
-        clock.reported += max(_REPORTED_STEP, 1 / (clock.dropped + at + 1)) * (reported - clock.reported)
-        _learn_fields(setup, state, at, expected)
+        label = heard = impression.label
+        note_label(clock, number, label, reported)
     else:
+        label, heard = stand_in(clock, number, expected, baseline.clicks)
         impression.weight = 0
+    _learn_fields(setup, state, at, label, weight)
+    information = expected * (1 - expected) if baseline.clicks else 1.0
+    for track in range(len(setup.tracks)):
+        entry = state.recency.entries[state.queue.tracked[at, track]]
+        recency.hear(entry, clock.active, heard, label - expected, information, weight)
 
 
 @scanner
-def _learn_fields(setup: Setup, state: State, at: int, expected: float) -> None:
-    impression, now, baseline = state.queue.impressions[at], state.clock[0].active, setup.baseline
-    entries, x, label, weight = state.weights.entries, _inputs(state, at), impression.label, impression.weight
+def _learn_fields(setup: Setup, state: State, at: int, label: float, weight: float) -> None:
+    entries, x, baseline = state.weights.entries, _inputs(state, at), setup.baseline
     width, items = x.indices.shape[1], row_items(x.bags, 0)
     for one in range(width + len(items)):
         key = x.indices[0, one] if one < width else x.bags.items[items.start + one - width]
@@ -263,18 +269,8 @@ def _learn_fields(setup: Setup, state: State, at: int, expected: float) -> None:
         entries[key, BELIEF + VARIANCE] += _FORGETTING * (
             entries[key, PRIOR] - entries[key, BELIEF + VARIANCE]
         )
-        entries[key, LEARNED_AT] = now
+        entries[key, LEARNED_AT] = state.clock[0].active
     learn_row(entries[:, BELIEF:], x, 0, baseline.base, label, weight, baseline.clicks)
-    information = expected * (1 - expected) if baseline.clicks else 1.0
-    for track in range(len(setup.tracks)):
-        recency.hear(
-            state.recency.entries[state.queue.tracked[at, track]],
-            now,
-            label,
-            label - expected,
-            information,
-            weight,
-        )
 
 
 @uncounted_kernel

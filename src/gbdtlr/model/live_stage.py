@@ -44,12 +44,22 @@ FEED_STATES = "sound", "stopped", "flooding"  # by the clock's `fault`
 # `active` stands still in a pause, and `traffic` counts all the rows at each pace. Then come places in the queue
 # of impressions: the first that has not taught the fields, the first that has not taught the leaves, the first of
 # this instant, and the end. `dropped` counts those that have left the queue. The latest `doubts` instants, of
-# `doubted` impressions, lay far from `now`. The rest is for `live.guards`.
+# `doubted` impressions, lay far from `now`. The rest is for `live.guards`: `reported` and `usual` are the
+# long-run share of rows with a click or an amount, and their mean label; `level` is the recent mean prediction.
 CLOCK = np.dtype(
     [
         *(
             (name, "<f8")
-            for name in ("now", "active", "doubted_at", "leapt_from", "most_evidence", "reported")
+            for name in (
+                "now",
+                "active",
+                "doubted_at",
+                "leapt_from",
+                "most_evidence",
+                "reported",
+                "usual",
+                "level",
+            )
         ),
         ("traffic", "<f8", (PACES,)),
         ("evidence", "<f8", (2,)),

@@ -5,7 +5,6 @@ end of HTTP/1.1 and drops the body, so such a head is parsed a second time witho
 """
 
 import asyncio
-import contextlib
 import math
 from http import HTTPStatus
 from typing import Any
@@ -16,9 +15,9 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from gbdtlr.serving.served import MAX_BODY_BYTES, encode
 
 MAX_HEAD_BYTES = 64 << 10
-_MOST_BYTES = (
-    8 * MAX_BODY_BYTES
-)  # of a body that is read past its limit, so that the client gets to see the 413
+# Of a body that is read past its limit, so that the client gets to see the 413.
+_MOST_BYTES = 8 * MAX_BODY_BYTES
+_feed = httptools.HttpRequestParser.feed_data
 
 
 class _Parser(httptools.HttpRequestParser):
@@ -34,14 +33,12 @@ class _Parser(httptools.HttpRequestParser):
             piece, data = data[: protocol.room], data[protocol.room :]
             protocol.room -= len(piece)
             try:
-                super().feed_data(piece)
+                _feed(protocol.parser, piece)
             except httptools.HttpParserUpgrade as offer:
-                if self.get_method() == b"CONNECT":
+                if protocol.parser.get_method() == b"CONNECT":
                     return protocol.refuse(405, "This is no proxy.")
-                data, protocol.room = (
-                    protocol.head_without_offer() + piece[offer.args[0] :] + data,
-                    MAX_HEAD_BYTES,
-                )
+                data = protocol.head_without_offer() + piece[offer.args[0] :] + data
+                protocol.parse_afresh()  # this parser takes no more, if the head also said to close
             if not protocol.room:
                 return protocol.refuse(431, f"The headers are past the limit of {MAX_HEAD_BYTES >> 10} KiB.")
         return None
@@ -52,11 +49,13 @@ class Protocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.parser = _Parser(self)
-        with contextlib.suppress(AttributeError):  # as Uvicorn does
-            self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
-        self.room, self.due, self.begun = MAX_HEAD_BYTES, self.loop.time() + self.timeout_keep_alive, False
+        self.due, self.begun = self.loop.time() + self.timeout_keep_alive, False
+        self.parse_afresh()
         self._watch()
+
+    def parse_afresh(self) -> None:
+        self.parser, self.room = _Parser(self), MAX_HEAD_BYTES
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as Uvicorn does
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()

@@ -95,7 +95,7 @@ class Served:
             scores, dropped = learner.predict(rows, context, ids, body, counts.gaps)
         else:
             scores, dropped = (
-                self._many(rows, context, counts.gaps[: len(self.schema.categories)]),
+                self._many(rows, context, counts.gaps),
                 len(ids) - ids.count(None) if ids else 0,
             )
             if learner:

@@ -1,6 +1,7 @@
 """The folder of `--learn`, and the checkpoints in it. docs/operations.md says what it holds."""
 
 import contextlib
+import re
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,8 +19,8 @@ from gbdtlr.serving.learning.journal import Segment
 
 T = TypeVar("T")
 _STAMP = "%Y-%m-%dT%H%M%SZ"
-# The newest snapshot is kept of each of the last so many checkpoints, hours and days, by the start of its name.
-_KEPT = {None: 2, len("2000-01-01T00"): 3, len("2000-01-01"): 3}
+# The newest snapshot is kept of each of the last so many checkpoints, hours, days and served models.
+_KEPT = {r".*": 2, r"^.*T..": 3, r"^.*T": 3, r"\w*\.gbdtlr": 3}
 
 
 class Settings(NamedTuple):
@@ -84,7 +85,9 @@ class Folder:
         """None of it counts until the checkpoint's own file is replaced, which comes last."""
         earlier = self.checkpoint()
         checkpoint.number = earlier.number + 1 if earlier else 0
-        checkpoint.snapshot = f"{time.strftime(_STAMP, time.gmtime())}-{checkpoint.number:06}.gbdtlr"
+        checkpoint.snapshot = (
+            f"{time.strftime(_STAMP, time.gmtime())}-{checkpoint.number:06}-{checkpoint.origin}.gbdtlr"
+        )
         if labels.verdicts:
             self.write(self.journal / f"{labels.first:015}.labels", labels)
         file.save(snapshot, self.snapshots / checkpoint.snapshot)
@@ -92,12 +95,10 @@ class Folder:
         self._thin_snapshots(checkpoint.snapshot)
 
     def _thin_snapshots(self, current: str) -> None:
-        names, kept = (
-            sorted(path.name for path in self.snapshots.glob("????-??-??T??????Z-*.gbdtlr")),
-            {current},
-        )
-        for length, count in _KEPT.items():
-            kept.update(list({name[:length]: name for name in names}.values())[-count:])
+        names = sorted(path.name for path in self.snapshots.glob("????-??-??T??????Z-*.gbdtlr"))
+        kept = {current}
+        for part, count in _KEPT.items():
+            kept.update(sorted({re.findall(part, name)[0]: name for name in names}.values())[-count:])
         for name in set(names) - kept:
             (self.snapshots / name).unlink(missing_ok=True)
 

@@ -14,6 +14,7 @@ from gbdtlr.logs.nested import flat
 from gbdtlr.logs.request import fold
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.live_stage import IMPRESSION, WITHHELD
+from gbdtlr.model.parts import Objective
 from gbdtlr.runtime.arrays import Doubles, Records
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.serving.learning.folder import Checkpoint, Labels
@@ -38,7 +39,7 @@ class Ledger:
         self.book, self._saved = self.session.book, checkpoint.closed
         self.book.early.update(checkpoint.early)
         self.book.on_close = self._closed
-        # Fading sums over the sound impressions: of their loss, the average's loss, their scores and their labels.
+        # Fading sums over the sound impressions: of their losses, of ones, of their scores and of their labels.
         self.recent = np.array(checkpoint.recent)
         self._amounts, self._verdicts = bytearray(), bytearray()
 
@@ -138,11 +139,18 @@ class Ledger:
         self._verdicts += closed["verdict"].astype(np.uint8).tobytes()
         self.book.counts["closed", "learned"] += (learned := int(np.count_nonzero(closed["weight"])))
         self.book.counts["closed", "passed over"] += len(closed) - learned
-        objective, label, score = self.model.objective, amounts[sound], closed["score"][sound]
-        scores = np.stack([score, np.full(len(score), objective.average)])
-        losses = -np.log(np.where(label, scores, 1 - scores)) if objective.clicks else (label - scores) ** 2
+        label, score = amounts[sound], closed["score"][sound]
+        losses = _normalised_losses(self.model.objective, label, score)
         fading = np.exp((np.arange(len(label)) - len(label)) / _RECENT)
-        self.recent = self.recent * np.exp(-len(label) / _RECENT) + np.vstack([losses, score, label]) @ fading
+        sums = np.stack([losses, np.ones(len(label)), score, label]) @ fading
+        self.recent = self.recent * np.exp(-len(label) / _RECENT) + sums
+
+
+def _normalised_losses(objective: Objective, labels: Doubles, scores: Doubles) -> Doubles:
+    """Over the entropy of the training log's labels, or their variance."""
+    if not objective.clicks:
+        return ((labels - scores) / objective.spread) ** 2
+    return -np.log(np.where(labels, scores, 1 - scores)) / objective.yardstick().entropy
 
 
 def _amounts(model: Fitted, targets: Doubles) -> Doubles:

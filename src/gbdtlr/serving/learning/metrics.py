@@ -35,7 +35,7 @@ class LearningMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         learner, ledger = self._learner, self._learner.ledger
         ledger.book.collect()
-        (loss, average_loss, scores, labels), waiting = ledger.recent.tolist(), ledger.waiting
+        (loss, rows, scores, labels), waiting = ledger.recent.tolist(), ledger.waiting
         feed, now = FEED_STATES[ledger.session.feed], ledger.session.clock["now"].item(0)
         for kind, (name, meaning, label, values) in _COUNTERS.items():
             counter = CounterMetricFamily(f"gbdtlr_{name}", meaning, labels=[label])
@@ -53,8 +53,8 @@ class LearningMetrics(Collector):
         )
         yield GaugeMetricFamily(
             "gbdtlr_progressive_ne",
-            "Recent impressions' loss, over that of the training average.",
-            _ratio(loss, average_loss),
+            "Recent impressions' loss, over the training labels' entropy or variance.",
+            _ratio(loss, rows),
         )
         yield GaugeMetricFamily(
             "gbdtlr_progressive_calibration",

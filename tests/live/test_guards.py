@@ -1,0 +1,38 @@
+"""A broken click feed or clock does the model no lasting harm."""
+
+import numpy as np
+import pytest
+
+
+def calibration(model, fed, truth, rows):
+    return model.backtest(fed)["scores"][rows].sum() / truth.click[rows].sum()
+
+
+@pytest.mark.parametrize("label", [0, 1])
+def test_a_feed_that_stops_or_floods_does_not_bend_the_scores(feed, live_model, label):
+    log, after = feed[1], slice(3600, 4200)
+    broken = log.assign(click=log.click.mask((log.index >= 1800) & (log.index < 3600), label))
+    usual, found = (calibration(live_model, fed, log, after) for fed in (log, broken))
+    assert found == pytest.approx(usual, rel=0.1)
+
+
+def test_a_sound_feed_is_all_learned(feed, live_model, play):
+    live = live_model.live()
+    play(live, feed[1])
+    live._session.book.collect()
+    assert (live._session.book._closed["weight"] > 0).mean() > 0.99
+
+
+def test_a_clock_that_was_fooled_comes_back(feed, live_model, play):
+    log, live = feed[1][:2400], live_model.live()
+    play(live, log[:600])
+    play(live, log[600:630].assign(time=log.time + 3e7))
+    scores = play(live, log[630:])
+    row = log.iloc[-1].to_dict()
+    live.predict_one(row | {"time": row["time"] + 60})
+    assert not live.click(2399)  # so windows close by the true times again
+    usual = live_model.backtest(log)["scores"]
+    losses = [
+        -np.log(np.where(log.click[-900:], own[-900:], 1 - own[-900:])).mean() for own in (usual, scores)
+    ]
+    assert losses[1] < 1.03 * losses[0]
