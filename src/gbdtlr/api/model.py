@@ -14,6 +14,7 @@ from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.errors import GbdtlrError, warn
 
 if TYPE_CHECKING:
+    from gbdtlr.export import Exported
     from gbdtlr.live.session import Session
     from gbdtlr.report.explanation import Explanation, RowExplanation
     from gbdtlr.report.report import Report
@@ -170,6 +171,17 @@ class Model:
     def save(self, path: Path) -> None:
         """Write the model to one file. A failure leaves any earlier file whole."""
         file.save(self._fitted, path)
+
+    def export(self, folder: Path, *, cpu: str | None = None) -> "Exported":
+        """Write a shared library that scores without Python, its header and test rows.
+
+        cpu: `"native"`, or LLVM's name for one. Default: any of this machine's family.
+        """
+        from gbdtlr.export import export
+
+        done = export(self._fitted, folder, cpu=cpu)
+        warn(done.notes)
+        return done
 
     @property
     def roles(self) -> dict[str, str]:

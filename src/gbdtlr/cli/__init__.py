@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from gbdtlr.cli import backtest, demo, evaluate, explain, join, predict, serve, train, update
+from gbdtlr.cli import backtest, demo, evaluate, explain, export, join, predict, serve, train, update
 from gbdtlr.cli.options import expanded
 from gbdtlr.runtime.errors import GbdtlrError, printable, with_flags
 
@@ -25,6 +25,7 @@ for command in (
     explain.explain,
     update.update,
     serve.serve,
+    export.export,
 ):
     app.command()(expanded(command))
 
