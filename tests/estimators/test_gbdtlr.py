@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy.sparse import csr_array
 from sklearn.metrics import log_loss, r2_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -123,3 +124,29 @@ def test_single_rows_teach_every_forest(data):
         estimator.partial_fit(X[row : row + 1], y[row : row + 1])
     moved = estimator.model_._fitted.head.means != before.means
     assert np.add.reduceat(moved, before.forest.leaf_offsets[before.bounds[:-1]]).all()
+
+
+def test_importances_follow_the_columns_of_x():
+    random = np.random.default_rng(0)
+    price, weak, site = random.normal(size=3000), random.normal(size=3000), random.integers(8, size=3000)
+    X = pa.table(
+        {
+            "id": [f"u{number}" for number in random.integers(1500, size=3000)],
+            "ad": pa.StructArray.from_arrays([pa.array(price), pa.array(site)], ["price", "site"]),
+            "weak": weak,
+            "constant": np.ones(3000),
+        }
+    )
+    y = 2 * price + np.sin(site) + 0.7 * weak > random.logistic(size=3000)
+    found = GBDTLRClassifier(n_estimators=5, n_jobs=1).fit(X, y).feature_importances_
+    assert found.sum() == pytest.approx(1) and np.argsort(-found)[:2].tolist() == [1, 2]
+    assert found[[0, 3]].max() < 0.03
+
+
+def test_importances_reach_each_column_of_a_sparse_matrix():
+    random = np.random.default_rng(0)
+    one_hot, flags = np.eye(20)[random.integers(20, size=3000)], random.random((3000, 40)) < 0.05
+    X = np.hstack([one_hot, random.normal(size=(3000, 1)), flags])
+    y = 4 * X[:, 7] + X[:, 20] + 4 * X[:, 45] + random.normal(0, 0.3, 3000)
+    found = GBDTLRRegressor(n_estimators=5, n_jobs=1).fit(csr_array(X), y).feature_importances_
+    assert found.shape == (61,) and set(np.argsort(-found)[:3]) == {7, 20, 45}

@@ -42,7 +42,7 @@ def visit(browser, tmp_path):
 def test_markup_stays_text_at_any_width(visit, days):
     log = days.replace("手机", VALUE).rename(columns={"设备": NAME, "click": LABEL}).drop(columns="amount")
     page = visit(gbdtlr.train(log, LABEL, time="time", trees=5, threads=1).report(log, by=NAME).html())
-    assert page.title().endswith(LABEL)
+    assert page.title().endswith(f"{LABEL} = 1")
     assert page.locator("script, img, h1 b").count() == 0
     for text in (NAME, VALUE):
         assert page.get_by_role("cell", name=text, exact=True).count()
@@ -51,6 +51,21 @@ def test_markup_stays_text_at_any_width(visit, days):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.locator("figure svg").first.bounding_box()["width"] > 280
+        assert all(cell.is_visible() for cell in page.locator("th:text-is('predicted')").all())
+    assert page.locator("th:text-is('predicted')").count() == 3  # rules, periods and segments
+    assert not page.locator("th:text-is('own NE')").first.is_visible()
+
+
+def test_the_page_follows_a_dark_scheme_but_not_on_paper(visit, models, later):
+    page, shades = visit(models["default"].report(later).html()), []
+    for media in ({"color_scheme": "light"}, {"color_scheme": "dark"}, {"media": "print"}):
+        page.emulate_media(**media)
+        colours = (
+            page.locator(selector).first.evaluate(f"node => getComputedStyle(node).{style}")
+            for selector, style in (("h2", "color"), ("svg text", "fill"))
+        )
+        shades.append([int(colour[4:].split(",")[0]) > 128 for colour in colours])
+    assert shades == [[False, False], [True, True], [False, False]]
 
 
 def test_a_regression_gets_its_own_plots(visit, models, later):

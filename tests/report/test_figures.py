@@ -73,7 +73,7 @@ def test_periods_widen_with_the_span_and_skip_missing_times():
 def test_rows_of_one_class_still_give_a_page(models, later):
     report = models["default"].report(later[later["click"] == 0].head(1), by="note")
     assert json.loads(json.dumps(report.as_dict(), allow_nan=False))["auc"] is None
-    assert "Measured on 1 rows" in report.html()
+    assert "cannot judge the model" in (page := report.html()) and "No row has click = 1" in page
 
 
 def test_a_log_too_small_to_hold_rows_back_gives_a_page(days, tmp_path):

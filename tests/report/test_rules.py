@@ -9,6 +9,7 @@ from scipy.special import logit
 
 from gbdtlr.features.plan import CODE, MARGIN, NUMBER, RATE, SHARE
 from gbdtlr.report.rules import RuleWriter
+from gbdtlr.report.values import field_title
 
 SIGNS = {"<": operator.lt, "≤": operator.le, ">": operator.gt, "≥": operator.ge, "=": operator.eq}
 VALUE = r"-?(?:[\d.]+|inf)%?|the average"
@@ -33,7 +34,7 @@ class Reader:
             name = (
                 model._fitted.schema.numbers[source].name
                 if kind == NUMBER
-                else model._fitted.field_name(source)
+                else field_title(model._fitted, source)
             )
             subject, stored = {
                 NUMBER: (name, plain),

@@ -229,6 +229,16 @@ class Live:
         return Model(self._session.snapshot())
 
 
+def contributions(model: Model, data: object) -> dict[str, Doubles]:
+    """Each input's part in the scores of a log's first rows."""
+    from gbdtlr.report.contributions import Attribution
+    from gbdtlr.report.explanation import first_rows
+
+    attribution = Attribution(model._fitted)
+    parts = attribution.of(first_rows(model._fitted, model._open(data, {}, scoring=True).log))
+    return dict(zip(attribution.columns, parts.T, strict=True))
+
+
 def load(path: Path) -> Model:
     """Read a model file, after checking it."""
     return Model(file.load(path), path)

@@ -75,6 +75,12 @@ def train(
     print(f"\nSaved {printable(' and '.join(filter(None, (output, report))))}.")
 
 
+def _crosses(model: "Fitted") -> list[str]:
+    from gbdtlr.report.values import field_title
+
+    return [field_title(model, field) for field in model.plan.crosses]
+
+
 def _facts(model: "Fitted") -> dict[str, Any]:
     import msgspec
 
@@ -83,7 +89,7 @@ def _facts(model: "Fitted") -> dict[str, Any]:
     return {
         "rows": model.summary.rows,
         "columns": model.roles,
-        "crosses": list(map(model.field_name, model.plan.crosses)),
+        "crosses": _crosses(model),
         "factors": msgspec.to_builtins(FactorUse.of(model)),
         **({"tracks": model.tracks} if model.live else {}),
         "forests": model.head.forests,
@@ -99,10 +105,10 @@ def _show(model: "Fitted", seconds: float) -> None:
     by_role: dict[str, list[str]] = {}
     for name, role in model.roles.items():
         by_role.setdefault(role, []).append(name)
-    if crosses := model.plan.crosses:
+    if crosses := _crosses(model):
         more = len(crosses) - _CROSSES_NAMED
         by_role["crosses"] = [
-            *map(model.field_name, crosses[:_CROSSES_NAMED]),
+            *crosses[:_CROSSES_NAMED],
             *[f"and {more} more"] * (more > 0),
         ]
     if factors := FactorUse.of(model):

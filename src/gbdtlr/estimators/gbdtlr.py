@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gbdtlr.api.model import Model
 from gbdtlr.api.training import train
+from gbdtlr.estimators.importances import importances
 from gbdtlr.estimators.matrices import NARROW, matrix_layout, matrix_table
 from gbdtlr.estimators.stream import LABEL, WEIGHT, Stream
 from gbdtlr.logs.features import UNNAMED
@@ -27,6 +28,7 @@ from gbdtlr.runtime.errors import GbdtlrError
 class _GBDTLR(BaseEstimator):
     _task: ClassVar[str]
     model_: Model
+    feature_importances_: Doubles
     _stream: Stream | None = None
     _layout: Layout | None = None  # if it was fitted on a wide sparse matrix
 
@@ -86,7 +88,9 @@ class _GBDTLR(BaseEstimator):
         return self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
 
     def _fit(self, table: pa.Table) -> Self:
-        self.model_, self._stream = self._train(table), None
+        model = self._train(table)
+        self.feature_importances_ = importances(model, table, self._layout, self.n_features_in_)
+        self.model_, self._stream = model, None
         return self
 
     def _partial_fit(self, table: pa.Table) -> Self:
@@ -104,7 +108,7 @@ class _GBDTLR(BaseEstimator):
             except GbdtlrError:
                 if not stream:  # else the first rows may have misled it about a column's type
                     raise
-        self.model_ = self._train(stream.table(clicks=self._task == "classification"))
+        self._fit(stream.table(clicks=self._task == "classification"))
         self._stream = stream.trained()
         return self
 
@@ -194,7 +198,8 @@ class GBDTLRClassifier(ClassifierMixin, _GBDTLR):
 
     A parameter left as None is chosen from the data. The columns' roles take names or positions,
     `lightgbm` takes further LightGBM parameters, and `n_jobs=None` uses every core. After fitting,
-    `model_` is a `gbdtlr.Model`, which can be saved and served.
+    `model_` is a `gbdtlr.Model`, which can be saved and served, and `feature_importances_` has each
+    column's share of how far the columns move a typical training row's score.
     """
 
     _task = "classification"

@@ -31,6 +31,7 @@ from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.executor import Executor, Task, ahead
 
 T = TypeVar("T")
+SEPARATE = "rows of a separate log"
 _LEAST_UNSEEN, _UNUSUAL = 20, 0.3  # rows, and their share beyond the usual
 
 
@@ -194,7 +195,7 @@ def conclude(
             name: cut.breakdown(moments, yardstick)
             for name, cut, moments in zip(question.by, cuts, review.segments, strict=True)
         }
-    method = how or "rows of a separate log"
+    method = how or SEPARATE
     if not held_out and (share := model.sketch.share_of(sums.sketch)):
         learned = f"the model has already learned from about {share:.0%} of them, so these figures flatter it"
         method = f"{how}, but {learned}" if how else learned

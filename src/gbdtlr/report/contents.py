@@ -8,11 +8,15 @@ import numpy as np
 
 from gbdtlr.evaluation.metrics import Evaluation
 from gbdtlr.evaluation.ranking import Ranking
-from gbdtlr.evaluation.sample import FEWEST_ROWS
 from gbdtlr.model.findings import Findings
 from gbdtlr.model.fitted import Fitted
+from gbdtlr.report.contributions import Attribution, spread
+from gbdtlr.report.effects import Effect, by_importance, effects
 from gbdtlr.report.explanation import Explanation, explain
+from gbdtlr.report.facets import Facet, Sample
+from gbdtlr.report.subgroups import Subgroups, subgroups
 from gbdtlr.report.titles import Titles
+from gbdtlr.runtime.arrays import Doubles
 
 _POINTS = 150  # along each axis of a curve
 
@@ -51,11 +55,13 @@ class Contents:
     explanation: Explanation
     curves: dict[str, Curves]
     deciles: list[Decile]
+    effects: list[Effect]
+    rules: Subgroups | None
 
     @classmethod
     def of(cls, model: Fitted, findings: Findings | None, titles: Titles) -> Self:
         if not findings:
-            return cls(model, None, titles, explain(model), {}, [])
+            return cls(model, None, titles, explain(model), {}, [], [], None)
         assert findings.sample
         rankings, rows, curves = findings.tally.rankings, findings.sample.rows, {}
         if findings.evaluation.figures.auc is not None:
@@ -70,7 +76,8 @@ class Contents:
         predicted, actual = ranking.quantiles(10)
         lifts = (actual / actual.mean()).tolist() if curves else [None] * len(actual)
         deciles = list(map(Decile, predicted.tolist(), actual.tolist(), lifts))
-        return cls(model, findings, titles, explain(model, rows.take(slice(FEWEST_ROWS))), curves, deciles)
+        explanation, found, rules = _learned(model, Sample(findings))
+        return cls(model, findings, titles, explanation, curves, deciles, found, rules)
 
     @property
     def evaluation(self) -> Evaluation | None:
@@ -79,7 +86,23 @@ class Contents:
     def as_dict(self) -> dict[str, Any]:
         """Plain data: the keys of `evaluate`, and the rest of the page's figures."""
         own = {"deciles": self.deciles, "curves": self.curves, "loss_by_trees": self.model.summary.curve}
+        learned = {"effects": self.effects, "rules": self.rules, "explanation": self.explanation}
         found = self.evaluation.as_dict() if self.evaluation else {}
         if self.findings:
             found |= self.findings.as_dict()
-        return found | msgspec.to_builtins(own | {"explanation": self.explanation})
+        return found | msgspec.to_builtins(own | learned)
+
+
+def _learned(model: Fitted, sample: Sample) -> tuple[Explanation, list[Effect], Subgroups | None]:
+    attribution, clicks = Attribution(model), model.objective.clicks
+    contributions, parts = attribution.by_codec(sample.rows), dict[str, Doubles]()
+    worded = {codec.name for codec in model.schema.bags if codec.bag != "vector"}
+    for codec, own in zip(model.schema.columns, contributions.T, strict=True):
+        name = codec.column if codec.link == "item" and codec.column in worded else codec.name
+        parts[name] = parts.get(name, 0) + own  # the trees' flag for a common item goes with its list
+    facets = by_importance(Facet.all(model, sample), parts)
+    return (
+        explain(model, spread(attribution.to_columns(contributions), sample.rows.weight)),
+        list(effects(facets, parts)),
+        subgroups(sample, facets, clicks) if 0 < sample.mean < 1 or not clicks else None,
+    )

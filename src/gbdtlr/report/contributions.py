@@ -6,6 +6,7 @@ What the trees take from the linear layer goes back to the columns behind it.
 """
 
 import inspect
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -31,7 +32,9 @@ class Attribution:
     def __init__(self, model: Fitted) -> None:
         self._model, self.columns = model, model.schema.inputs
         head, objective, kinds = model.head, model.objective, model.plan.features["kind"]
-        self.fields, self.features = _shares(model)
+        self._places = {codec.name: at for at, codec in enumerate(model.schema.columns)}
+        self._fields, self._features = _shares(model, self._places)
+        self._owners = _owners(model)
         self._margin = kinds == MARGIN
         self._credits, roots, steps = _credits(head)
         self._trend = _trend(head, steps, self._margin[head.forest.feature])
@@ -42,6 +45,22 @@ class Attribution:
 
     def of(self, rows: Rows) -> Doubles:
         """[rows, columns]."""
+        return self.to_columns(self.by_codec(rows))
+
+    def to_columns(self, parts: Doubles) -> Doubles:
+        """A derived column's part goes to the log's columns that it comes from."""
+        return parts @ self._owners
+
+    def field_shares(self, sizes: Doubles) -> Doubles:
+        """Something that each field has, shared among the log's columns."""
+        return self.to_columns(sizes @ self._fields)
+
+    def feature_shares(self, sizes: Doubles) -> Doubles:
+        """The same for the trees' features."""
+        return self.to_columns(sizes @ self._features)
+
+    def by_codec(self, rows: Rows) -> Doubles:
+        """[rows, the schema's columns], so that the hour of day is apart from the weekday."""
         chunks = rows.size * self._model.head.forest.n_trees // _CHUNK_CELLS + 1
         return np.concatenate(
             [self._of(rows.take(at)) for at in np.array_split(np.arange(rows.size), chunks)]
@@ -56,7 +75,7 @@ class Attribution:
             )
             for part, power in ((MEAN, 1), (VARIANCE, 2))
         )
-        uncertainty, linear = _normalised(variances @ self.fields), means @ self.fields
+        uncertainty, linear = _normalised(variances @ self._fields), means @ self._fields
         if baseline.clicks:
             logits, variance = baseline.base + means.sum(axis=1), variances.sum(axis=1, dtype=np.float64)
             linear *= inspect.unwrap(moderated)(logits, variance)[1][:, None]
@@ -73,49 +92,59 @@ class Attribution:
         # Sharing by signed part would blow up where the parts cancel. So only the trees' trend in the
         # margin follows the signs, and what is left goes by size.
         off_trend = trees[:, self._margin].sum(axis=1) - self._trend * linear.sum(axis=1)
-        parts = (model.head.slope + self._trend) * linear + trees @ self.features
+        parts = (model.head.slope + self._trend) * linear + trees @ self._features
         parts += off_trend[:, None] * _normalised(np.abs(linear))
         return model.objective.link[1] * parts
 
     def _factors(self, rows: Rows, features: Singles) -> Doubles:
-        """[rows, columns]. A pair's margin is shared equally, but for each value's own bias."""
-        model, parts = self._model, np.zeros((rows.size, len(self.columns)))
+        """[rows, codecs]. A pair's margin is shared equally, but for each value's own bias."""
+        model, parts = self._model, np.zeros((rows.size, len(self._places)))
         margins = features[:, model.plan.features["kind"] == FACTORS]
         for pair, ratings in enumerate(rate(rows, model.plan.paired, rows.label, rows.weight)):
             names, positions = model.pairs[pair], locate(model.factors, ratings)
             biases = model.factors.entries["vectors"][positions, [0, 1]]
             first, second = biases.T if ratings.sizes is None else (0, 0)
             for name, lead in zip(names, (first - second, second - first), strict=True):
-                parts[:, self.columns.index(name)] += (
-                    model.plan.blend[1 + pair] * (margins[:, pair] + lead) / 2
-                )
+                parts[:, self._places[name]] += model.plan.blend[1 + pair] * (margins[:, pair] + lead) / 2
         return parts
+
+
+def spread(parts: Doubles, weight: Doubles) -> Any:
+    """A column's importance: the mean distance of its contributions from their mean."""
+    return np.average(np.abs(parts - np.average(parts, 0, weight)), 0, weight)
 
 
 def _normalised(sizes: Doubles) -> Doubles:
     return (sizes + _TINY) / (sizes + _TINY).sum(axis=1, keepdims=True)
 
 
-def _shares(model: Fitted) -> tuple[Doubles, Doubles]:
-    """[fields, columns] and [features, columns]: each column's share in each field and tree feature."""
-    schema, plan = model.schema, model.plan
+def _owners(model: Fitted) -> csr_array:
+    """[codecs, columns]: the share that each of the log's columns has in each of the schema's."""
+    schema = model.schema
     inputs = {name: at for at, name in enumerate(schema.inputs)}
-    place = {codec.name: np.zeros(len(inputs)) for codec in schema.columns}
-    for codec in schema.columns:
-        read = [inputs[name] for name in (codec.column, codec.other) if name]
-        place[codec.name][read] = 1 / len(read)
-    fields, features = (np.zeros((len(part), len(inputs))) for part in (plan.fields, plan.features))
+    read = [[inputs[name] for name in (codec.column, codec.other) if name] for codec in schema.columns]
+    sizes = np.array(list(map(len, read)))
+    return csr_array(
+        (np.repeat(1 / sizes, sizes), np.concatenate(read), np.append(0, sizes.cumsum())),
+        (len(read), len(inputs)),
+    )
+
+
+def _shares(model: Fitted, places: dict[str, int]) -> tuple[Doubles, Doubles]:
+    """[fields, codecs] and [features, codecs]: each one's share in each field and tree feature."""
+    numbers, plan = model.schema.numbers, model.plan
+    fields, features = (np.zeros((len(part), len(places))) for part in (plan.fields, plan.features))
     for field in range(len(fields)):
         names = model.field_columns(field)
         for name in names:
-            fields[field] += place[name] / len(names)
+            fields[field, places[name]] += 1 / len(names)
     for at, (kind, source) in enumerate(plan.features.tolist()):
         if kind == NUMBER:
-            features[at] = place[schema.numbers[source].name]
+            features[at, places[numbers[source].name]] = 1
         elif kind in (RATE, SHARE, CODE):
             features[at] = fields[source]
         elif kind == FACTORS:
-            features[at] = sum(place[name] for name in model.pairs[source]) / 2
+            features[at, [places[name] for name in model.pairs[source]]] = 1 / 2
     return fields, features
 
 

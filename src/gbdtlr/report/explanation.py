@@ -14,12 +14,14 @@ from gbdtlr.evaluation.sample import FEWEST_ROWS as SAMPLE_ROWS
 from gbdtlr.logs.log import Log
 from gbdtlr.logs.texts import as_text
 from gbdtlr.model.fitted import Fitted
-from gbdtlr.report.contributions import Attribution
+from gbdtlr.report.contributions import Attribution, spread
 from gbdtlr.report.items import ItemUse, row_items, strongest_items
 from gbdtlr.report.rules import Rule, strongest
 from gbdtlr.report.tables import Table, cell, share
+from gbdtlr.report.values import field_title
+from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.errors import GbdtlrError
-from gbdtlr.runtime.wording import BLANK
+from gbdtlr.runtime.wording import BLANK, abridged, amount, short_amount
 
 RULES = 10
 
@@ -42,6 +44,7 @@ class ColumnUse(msgspec.Struct, frozen=True):
 
 
 class CrossUse(msgspec.Struct, frozen=True):
+    name: str  # which tells a number's ranges from its values
     columns: list[str]
     gain: float  # the share of the loss that it saved in the search
     values: int
@@ -73,7 +76,12 @@ class Explanation(_Printed, frozen=True):
     tracks: list[list[str]] | None  # what a live model follows. All else is of its frozen part
 
     def __str__(self) -> str:
-        parts = [self.column_table(), self.cross_table(), self.item_table(), self.rule_table()]
+        parts = [
+            self.column_table(),
+            self.cross_table(),
+            item_table(self.items, self.clicks),
+            self.rule_table(),
+        ]
         if self.tracks is not None:
             note = "The tables above are of the frozen model, which `predict` uses."
             parts.append(
@@ -103,28 +111,24 @@ class Explanation(_Printed, frozen=True):
         )
 
     def cross_table(self) -> Table:
-        rows = [
-            [" x ".join(cross.columns), f"{cross.values:,}", f"{cross.gain:.2%}"] for cross in self.crosses
-        ]
+        rows = [[cross.name, f"{cross.values:,}", f"{cross.gain:.2%}"] for cross in self.crosses]
         if factors := self.factors:
             pairs = ", ".join(map(" x ".join, factors.pairs))
             rows.insert(0, [f"{factors.rank} factors of {pairs}", "", f"{factors.gain:.2%}"])
         return Table(["cross", "values", "loss saved"], rows)
-
-    def item_table(self) -> Table:
-        return _item_table(self.items, self.clicks, "Each effect is the LR's, for that item or word alone.")
 
     def rule_table(self) -> Table:
         rows = [
             [" and ".join(r.conditions), share(r.support), _change(r.effect, self.clicks)] for r in self.rules
         ]
         note = (
-            "Each rule is one leaf, short ones first, and a row's score sums a leaf of every tree."
-            " A missing number counts as 0 unless the rule says otherwise."
+            "These are single leaves, short ones first. A score sums a leaf of every tree, so each effect is"
+            " small. For segments in the log's own terms, see a report's rules."
+            " A missing number counts as 0 unless the leaf says otherwise."
         )
         if any(re.search(r"[ {]#\d", row[0]) for row in rows):
             note += " #7 is the value with code 7, too rare to have its text stored."
-        return Table(["rule", "of rows", "odds" if self.clicks else "effect"], rows, note=note)
+        return Table(["leaf", "of rows", "odds" if self.clicks else "effect"], rows, note=note)
 
 
 class Contribution(msgspec.Struct, frozen=True):
@@ -144,23 +148,29 @@ class RowExplanation(_Printed, frozen=True):
     items: list[ItemUse]
 
     def __str__(self) -> str:
-        items = _item_table(
+        items = item_table(
             self.items, self.clicks, "Each effect is what the row would lose without that one."
         )
         return "\n\n".join(part.text() for part in (self.table(), items) if part.rows)
 
     def table(self) -> Table:
-        clicks, form = self.clicks, "+.4f" if self.clicks else "+.5g"
+        clicks = self.clicks
+
+        def signed(value: float) -> str:
+            """To the same place in every line, as a sum is set out."""
+            places = len(amount(max(abs(self.score), abs(self.baseline))).partition(".")[2])
+            return f"{value:+,.{4 if clicks else places}f}"
+
         rows = [
-            [part.column, (part.value or BLANK)[:60], format(part.contribution, form)]
+            [part.column, abridged(part.value or BLANK), signed(part.contribution)]
             + [_change(part.contribution, clicks)] * clicks
             for part in self.contributions
         ]
         first, last = (
-            [name, "", format(value, form), *[""] * clicks]
+            [name, "", signed(value), *[""] * clicks]
             for name, value in (("baseline", self.baseline), ("total", self.score))
         )
-        note = f"The prediction is {self.prediction:.6g}. The baseline is the part that every row shares."
+        note = f"The prediction is {short_amount(self.prediction, 6)}. The baseline is the part that every row shares."
         return Table(
             ["column", "value", *(["log odds", "odds"] if clicks else ["amount"])],
             [first, *rows, last],
@@ -169,24 +179,23 @@ class RowExplanation(_Printed, frozen=True):
         )
 
 
-def _item_table(items: list[ItemUse], clicks: bool, note: str) -> Table:
-    rows = [[item.column, item.item[:60], _change(item.effect, clicks)] for item in items]
+def item_table(
+    items: list[ItemUse], clicks: bool, note: str = "Each effect is the LR's, for that item or word alone."
+) -> Table:
+    rows = [[item.column, abridged(item.item), _change(item.effect, clicks)] for item in items]
     return Table(["column", "item or word", "odds" if clicks else "effect"], rows, 2, note)
 
 
 def _change(value: float, clicks: bool) -> str:
-    return f"x{math.exp(value):.3f}" if clicks else f"{value:+.4g}"
+    return f"x{math.exp(value):.3f}" if clicks else amount(value, 4, "+")
 
 
-def explain(model: Fitted, rows: Rows | None = None, rules: int = RULES) -> Explanation:
+def explain(model: Fitted, importance: Doubles | None = None, rules: int = RULES) -> Explanation:
+    """`importance` is that of each of the schema's inputs."""
     attribution, forest, codes = Attribution(model), model.head.forest, model.store.admitted.tolist()
-    gains = np.bincount(forest.feature, forest.gain, forest.n_features)
-    shares = gains @ attribution.features / (gains.sum() or 1)
-    spreads = model.objective.link[1] * np.sqrt(model.plan.priors @ attribution.fields)
-    importance = None
-    if rows and rows.weight.any():
-        parts = attribution.of(rows)
-        importance = np.average(np.abs(parts - np.average(parts, 0, rows.weight)), 0, rows.weight)
+    gains = np.bincount(forest.feature, forest.gain, forest.n_features).astype(float)
+    shares = attribution.feature_shares(gains) / (gains.sum() or 1)
+    spreads = model.objective.link[1] * np.sqrt(attribution.field_shares(model.plan.priors))
     categories, roles = model.schema.categories, model.roles
     values = {
         c.name: codes[at] for c, at in zip(categories, model.plan.own_fields(len(categories)), strict=True)
@@ -204,13 +213,16 @@ def explain(model: Fitted, rows: Rows | None = None, rules: int = RULES) -> Expl
     ]
     columns.sort(key=lambda column: -(column.weight_spread if importance is None else column.importance or 0))
     pairs = zip(model.plan.crosses, model.summary.gains, strict=True)
-    crosses = [CrossUse(model.field_columns(field), gain, codes[field]) for field, gain in pairs]
+    crosses = [
+        CrossUse(field_title(model, field), model.field_columns(field), gain, codes[field])
+        for field, gain in pairs
+    ]
     crosses.sort(key=lambda cross: -cross.gain)
     return Explanation(
         model.objective.clicks,
         columns,
         crosses,
-        strongest(model, rules),
+        strongest(model, rules) if rules else [],
         FactorUse.of(model),
         strongest_items(model),
         model.tracks if model.live else None,
@@ -219,6 +231,11 @@ def explain(model: Fitted, rows: Rows | None = None, rules: int = RULES) -> Expl
 
 def explain_log(model: Fitted, log: Log, rules: int = RULES) -> Explanation:
     """With the columns' importance on the log's first rows, which need no labels."""
+    rows = first_rows(model, log)
+    return explain(model, spread(Attribution(model).of(rows), rows.weight), rules)
+
+
+def first_rows(model: Fitted, log: Log) -> Rows:
     reading, parts, wanted = Reading.of(log, model.schema, labelled=False), [], SAMPLE_ROWS
     for rows in reading.all_rows(log):
         parts.append(rows.take(np.arange(min(rows.size, wanted))))
@@ -226,7 +243,7 @@ def explain_log(model: Fitted, log: Log, rules: int = RULES) -> Explanation:
             break
     if wanted == SAMPLE_ROWS:
         raise GbdtlrError("The log has no rows.")
-    return explain(model, Rows.join(parts), rules)
+    return Rows.join(parts)
 
 
 def explain_row(model: Fitted, log: Log, row: int) -> RowExplanation:

@@ -12,6 +12,7 @@ from gbdtlr.features.store import ROWS
 from gbdtlr.logs.chunks import Batch
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.parts import items_of
+from gbdtlr.report.values import stored_texts
 from gbdtlr.runtime.arrays import Doubles
 from gbdtlr.runtime.bags import Bags
 
@@ -29,7 +30,7 @@ def strongest_items(model: Fitted) -> list[ItemUse]:
     """Each effect is the regression's, for the item alone. Only those whose text the model kept are ranked."""
     found = []
     for bag, (codec, field) in enumerate(zip(model.schema.bags, model.plan.bag_fields, strict=True)):
-        names = model.summary.names.get(items_of(codec.name), {})
+        names = stored_texts(model, items_of(codec.name))
         keys, fields = np.array([*names, STAND_IN], np.uint64), np.full(len(names) + 1, field)
         rows = Rows.blank(model.schema, len(keys))
         rows.bags.bounds[:] = np.arange(len(keys))[:, None] + (np.arange(rows.bags.per_row + 1) > bag)

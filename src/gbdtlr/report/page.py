@@ -1,20 +1,20 @@
 """A report as one HTML page."""
 
-import re
 from typing import Any
 
 import jinja2
-from markupsafe import Markup, escape
 
+from gbdtlr.model.measuring import SEPARATE
 from gbdtlr.model.outcome import Outcome
-from gbdtlr.report import plots, results, tables
+from gbdtlr.report import learned, plots, results, tables
 from gbdtlr.report.contents import Contents
+from gbdtlr.report.privacy import masked
 from gbdtlr.runtime.errors import printable, with_flags
-
-_FINE_DIGITS = re.compile(r"(\.0*\d)(\d{3,})")
+from gbdtlr.runtime.wording import amount, counted
 
 
 def render(report: Contents) -> str:
+    outcome = report.findings.outcome if report.findings else Outcome.of(report.model)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("gbdtlr.report"),
         autoescape=True,
@@ -23,25 +23,22 @@ def render(report: Contents) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"faded": _faded, "with_flags": with_flags}
+    environment.filters |= {"amount": amount, "counted": counted, "with_flags": with_flags}
     return environment.get_template("page.html").render(
         report=report,
         model=report.model,
-        outcome=report.findings.outcome if report.findings else Outcome.of(report.model),
+        outcome=outcome,
         clicks=report.model.objective.clicks,
         verdict=report.evaluation and results.verdict(report.model, report.evaluation),
-        quality=list(plots.quality(report)),
+        quality=list(plots.quality(report, outcome)),
         over_time=list(plots.over_time(report)),
+        separate=SEPARATE,
         tables=tables,
         results=results,
+        learned=learned,
     )
 
 
 def _shown(value: Any) -> Any:
-    """Control characters, which could reorder or hide what follows them, are spelt out."""
-    return printable(value) if type(value) is str else value
-
-
-def _faded(text: str) -> Markup:
-    """A threshold keeps all the digits that make its rule exact, but the last ones step back."""
-    return Markup(_FINE_DIGITS.sub(r'\1<span class="fine">\2</span>', str(escape(printable(text)))))
+    """Control characters, which could reorder or hide what follows them, are spelt out, and no one is named."""
+    return printable(masked(value)) if type(value) is str else value

@@ -16,22 +16,37 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from gbdtlr.columns.times import ORDER
 from gbdtlr.model.findings import Findings
+from gbdtlr.model.outcome import Outcome
 from gbdtlr.report.contents import Contents
+from gbdtlr.runtime.wording import short_amount
 
-_BLUE, _GREY = "#1f5fbf", "#8a93a0"
-_COLOURS = {"GBDT+LR": _BLUE, "LR alone": "#e08a1e", "trees alone": "#2a9d78", "left frozen": "#e08a1e"}
+# A plot is drawn in these colours, and each is then swapped for the page's own, which follows the reader's scheme.
+_BLUE, _ORANGE, _GREEN, _PURPLE, _GREY, _TEXT, _AXIS, _GRID = (f"#00000{at}" for at in range(1, 9))
+_VARIABLES = ("blue", "orange", "green", "purple", "grey", "muted", "axis", "line")
+_COLOURS = {"GBDT+LR": _BLUE, "LR alone": _ORANGE, "trees alone": _GREEN, "left frozen": _ORANGE}
 _GUIDE: dict[str, Any] = {"color": _GREY, "linewidth": 0.8, "linestyle": "--"}
 _SCATTERED = 800
+_SHORT_TICK = 5  # characters
 _DATES = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%M:%S"]  # for ticks years apart, down to seconds
 _MEANS = {"actual": "actual", "predicted": "predicted"}
 # The plots over time: a title, a note, the axis's label, and the label of each figure drawn.
 _CLICK_LINES = [
-    ("NE", "Against the training rate, and each period's own.", "NE", {"ne": "NE", "own_ne": "own NE"}),
-    ("Calibration", "Predicted clicks over actual ones.", "calibration", {"calibration": ""}),
-    ("Click rate", "In each period.", "click rate", _MEANS),
+    (
+        "NE",
+        "Own NE is against each period's own rate.",
+        "NE",
+        {"ne": "NE", "own_ne": "own NE"},
+    ),
+    (
+        "Calibration",
+        "Predicted over actual; 1 is ideal.",
+        "calibration",
+        {"calibration": ""},
+    ),
+    ("Rate", "In each period.", "rate", _MEANS),
 ]
 _AMOUNT_LINES = [
-    ("Error", "In each period.", "RMSE", {"rmse": ""}),
+    ("Error", "In each period.", "RMSE", {"rmse": "GBDT+LR"}),
     ("Mean", "In each period.", "mean", _MEANS),
 ]
 _STYLE = {
@@ -39,16 +54,16 @@ _STYLE = {
     "font.size": 8.5,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": "#c5cad3",
+    "axes.edgecolor": _AXIS,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    "grid.color": "#eceef2",
+    "savefig.transparent": True,
+    "grid.color": _GRID,
     "legend.frameon": False,
     "lines.linewidth": 1.5,
     "lines.markersize": 3.5,
-    **dict.fromkeys(["axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], "#4b5563"),
-    **dict.fromkeys(["xtick.color", "ytick.color"], "#c5cad3"),
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], _TEXT),
+    **dict.fromkeys(["xtick.color", "ytick.color"], _AXIS),
 }
 
 
@@ -58,12 +73,17 @@ class Plot(NamedTuple):
     svg: Markup
 
 
-def quality(report: Contents) -> Iterator[Plot]:
+def quality(report: Contents, outcome: Outcome) -> Iterator[Plot]:
     findings, clicks = report.findings, report.model.objective.clicks
     if report.curves:
-        yield _plot("ROC", "Clicks caught against false alarms.", _roc, report)
+        yield _plot("ROC", f"Rows with {outcome.name} caught, against false alarms.", _roc, report)
         yield _plot("Precision and recall", "The dashed line is a random order.", _precision, report)
-        yield _plot("Lift by decile", "Click rate over the mean, highest scores first.", _lift, report)
+        yield _plot(
+            "Lift by decile",
+            "Each tenth's rate over the mean, best first.",
+            _lift,
+            report,
+        )
     if findings and not clicks:
         yield _plot("Actual against predicted", "A sample of the rows.", _scatter, findings)
         yield _plot("Errors", "Of a sample, less the outer 1%.", _errors, findings)
@@ -84,22 +104,36 @@ def _plot(title: str, note: str, draw: Callable[..., None], *args: Any) -> Plot:
     with matplotlib.style.context(["default", _STYLE | {"svg.hashsalt": title + note}]):
         figure, stream = Figure((3.5, 2.7), layout="tight"), io.StringIO()
         axes = figure.subplots()
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(FuncFormatter(_tick))
         draw(axes, *args)
         if axes.get_legend_handles_labels()[0]:
             axes.legend(handlelength=1.4)
         figure.savefig(stream, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     svg = re.sub(r'(?<=<g) id="[^"]*"| xmlns(:xlink)?="[^"]*"', "", stream.getvalue())
+    svg = re.sub(r"(?<=: )#00000([1-8])", lambda found: f"var(--{_VARIABLES[int(found[1]) - 1]})", svg)
     return Plot(title, note, Markup(svg[svg.index("<svg") :]))
+
+
+def _tick(value: float, _: object = None) -> str:
+    """Never with an exponent. Rounding clears what binary fractions leave, as in 0.30000000000000004."""
+    return short_amount(round(value, 12), 10)
+
+
+def _spaced(axes: Axes) -> None:
+    """Fewer ticks where their labels are long."""
+    axes.locator_params(nbins=5)
+    axes.locator_params("x", nbins=3 if max(len(_tick(at)) for at in axes.get_xticks()) > _SHORT_TICK else 5)
 
 
 def _percent(*axes: Any) -> None:
     for axis in axes:
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.4g}%"))
+        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{_tick(100 * value)}%"))
 
 
 def _line(name: str) -> dict[str, Any]:
     ours = _COLOURS.get(name) == _BLUE
-    return {"color": _COLOURS.get(name, _GREY), "linewidth": 1.6 if ours else 1, "zorder": 2 + ours}
+    return {"color": _COLOURS.get(name, _PURPLE), "linewidth": 1.6 if ours else 1, "zorder": 2 + ours}
 
 
 def _roc(axes: Axes, report: Contents) -> None:
@@ -134,7 +168,7 @@ def _calibration(axes: Axes, report: Contents) -> None:
     axes.plot(*[[points.min(), points.max()]] * 2, **_GUIDE)
     axes.plot(*points.T, "o-", color=_BLUE)
     axes.set(xlabel="predicted", ylabel="actual")
-    axes.locator_params(nbins=6)
+    _spaced(axes)
     if report.model.objective.clicks:
         _percent(axes.xaxis, axes.yaxis)
 
@@ -145,6 +179,7 @@ def _scatter(axes: Axes, findings: Findings) -> None:
     axes.plot(predicted, actual, ".", color=_BLUE, alpha=0.35, markeredgewidth=0, markersize=6)
     axes.plot(*[[predicted.min(), predicted.max()]] * 2, **_GUIDE)
     axes.set(xlabel="predicted", ylabel="actual")
+    _spaced(axes)
 
 
 def _errors(axes: Axes, findings: Findings) -> None:
@@ -155,6 +190,7 @@ def _errors(axes: Axes, findings: Findings) -> None:
     axes.hist(errors, 40, range=span, weights=rows.weight / rows.weight.sum(), color=_BLUE)
     axes.axvline(0, **_GUIDE)
     axes.set(xlabel="predicted less actual", ylabel="share of rows")
+    _spaced(axes)
     _percent(axes.yaxis)
 
 
@@ -174,15 +210,18 @@ def _timeline(axes: Axes, report: Contents, measure: str, lines: dict[str, str])
     assert report.findings
     periods, dated = report.findings.over_time, report.model.schema.time_format != ORDER
     times: Any = [(datetime.datetime.fromisoformat if dated else float)(p.value or "") for p in periods]
-    for (key, label), colour in zip(lines.items(), (_BLUE, _COLOURS["LR alone"]), strict=False):
+    for (key, label), colour in zip(lines.items(), (_BLUE, _ORANGE), strict=False):
         axes.plot(times, np.array([getattr(p, key) for p in periods], float), ".-", label=label, color=colour)
-    if periods[0].frozen is not None and measure in ("NE", "RMSE"):
-        axes.plot(times, np.array([p.frozen for p in periods], float), ".-", label="left frozen", color=_GREY)
+    for key, label in {"frozen": "left frozen", "baseline": "logged score"}.items():
+        if getattr(periods[0], key) is not None and measure in ("NE", "RMSE"):
+            axes.plot(
+                times, np.array([getattr(p, key) for p in periods], float), ".-", label=label, color=_PURPLE
+            )
     axes.set_xlim(times[0], times[-1])
     if dated:
         axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, formats=_DATES, show_offset=False))
-    if measure == "click rate":
+    if measure == "rate":
         _percent(axes.yaxis)
     elif report.model.objective.clicks:
         axes.axhline(1, **_GUIDE)

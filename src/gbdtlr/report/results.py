@@ -1,5 +1,6 @@
 """An evaluation's results as tables and sentences, for the terminal and the page alike."""
 
+import math
 from typing import Any
 
 from gbdtlr.columns.times import ORDER
@@ -10,8 +11,9 @@ from gbdtlr.features.plan import MARGIN
 from gbdtlr.model.findings import Findings
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.outcome import Outcome
+from gbdtlr.report.privacy import is_personal, looks_personal
 from gbdtlr.report.tables import Table, cell, share, span, with_margin
-from gbdtlr.runtime.wording import listed, short_amount
+from gbdtlr.runtime.wording import BLANK, TIME_UNITS, counted, listed, short_amount
 
 Columns = dict[str, tuple[str, str]]  # heading -> a figure's name and its form
 _GAIN: Columns = {"GBDT+LR's gain": ("gain", ".2%")}
@@ -22,7 +24,6 @@ _CLICKS: Columns = {
     "calibration": ("calibration", ".4f"),
 }
 _AMOUNTS: Columns = {"RMSE": ("rmse", "amount"), "MAE": ("mae", "amount"), "R2": ("r2", ".4f")}
-_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 
 
 def _cells(found: Any, columns: Columns) -> list[str]:
@@ -37,7 +38,7 @@ def figures(models: dict[str, Figures], clicks: bool) -> Table:
     if any(found.gain is not None for found in models.values()):
         columns = columns | _GAIN
     rows = [[name, *_cells(found, columns)] for name, found in models.items()]
-    return Table(["", *columns], rows, minor=["log loss", "calibration"])
+    return Table(["", *columns], rows, minor=["log loss", "calibration", "MAE"])
 
 
 def ranks(evaluation: Evaluation, models: dict[str, Figures]) -> Table:
@@ -83,8 +84,10 @@ def is_stacked(model: Fitted) -> bool:
     return bool(model.head.start or (model.plan.features["kind"] == MARGIN).any())
 
 
-def verdict(model: Fitted, evaluation: Evaluation) -> str:
-    """What the paired intervals say of GBDT+LR beside each of the others."""
+def verdict(model: Fitted, evaluation: Evaluation, *, ranking: bool = False) -> str:
+    """What the paired intervals say of GBDT+LR beside each of the others: in loss, or in `ranking` each group."""
+    if evaluation.confusion and evaluation.figures.auc is None:
+        return "All these rows have one outcome, so they cannot judge the model."
     spoken = {
         MODELS[3]: "the average",
         MODELS[1]: "the LR alone",
@@ -94,9 +97,10 @@ def verdict(model: Fitted, evaluation: Evaluation) -> str:
     spoken = {
         name: f"the logged {name}" for name in list(evaluation.models)[1:] if name not in spoken
     } | spoken
+    interval = f"{rank_metrics_for(bool(evaluation.confusion))[0]}_" * ranking + "gain_interval"
     found: dict[str, list[str]] = {"beats": [], "is level with": [], "trails": []}
     for name in (name for name in spoken if name in evaluation.models):
-        low, high = evaluation.models[name].gain_interval or (0, 0)
+        low, high = getattr(evaluation.models[name], interval) or (0, 0)
         found["beats" if low > 0 else "trails" if high < 0 else "is level with"].append(spoken[name])
     return f"GBDT+LR {', and '.join(f'{verb} {listed(names)}' for verb, names in found.items() if names)}."
 
@@ -128,16 +132,25 @@ def segments(name: str, found: Breakdown, findings: Findings) -> Table:
     return table._replace(note=table.note + unsure * (not found.exact))
 
 
+def page_segments(model: Fitted, name: str, found: Breakdown, findings: Findings) -> Table:
+    """With people numbered, and not named."""
+    table, whole = segments(name, found, findings), all(part.value is not None for part in found.slices)
+    personal = not found.binned and is_personal(model, name, len(found.slices) if whole else math.inf)
+    hidden = [
+        part.value not in (None, BLANK) and (personal or looks_personal(part.value or ""))
+        for part in found.slices
+    ]
+    rows = [[f"(hidden {at + 1})" if hidden[at] else row[0], *row[1:]] for at, row in enumerate(table.rows)]
+    note = " Values that pick out a person are hidden here. The terminal and JSON have them, in this order."
+    return table._replace(rows=rows, note=table.note + note * any(hidden))
+
+
 def periods(findings: Findings) -> Table:
     table, period = _slices("from", findings.over_time, findings), findings.period or 0
     if findings.question.schema.time_format == ORDER:
         return table
     shown = len(
-        "2024-01-31"
-        if period >= _UNITS["day"]
-        else "2024-01-31 12:00"
-        if period >= 60
-        else "2024-01-31 12:00:00"
+        "2024-01-31" + " 12:00" * (period < TIME_UNITS["day"]) + ":00" * (period < TIME_UNITS["minute"])
     )
     return table._replace(rows=[[start[:shown], *cells] for start, *cells in table.rows])
 
@@ -146,8 +159,8 @@ def period_length(findings: Findings) -> str:
     period = findings.period or 0
     if findings.question.schema.time_format == ORDER:
         return short_amount(period)
-    unit, size = next(pair for pair in _UNITS.items() if period % pair[1] == 0)
-    return f"{short_amount(period / size)} {unit}{'s' * (period != size)}"
+    unit, size = next(pair for pair in TIME_UNITS.items() if period % pair[1] == 0)
+    return counted(period / size, unit)
 
 
 def _slices(heading: str, slices: list[Slice], findings: Findings) -> Table:
@@ -165,12 +178,11 @@ def _slices(heading: str, slices: list[Slice], findings: Findings) -> Table:
         notes.append("Own NE is against those rows' own rate, so it can be compared between them.")
     if yardstick.clicks and not (rival and rival != FROZEN):
         columns = {"predicted": columns["predicted"], "calibration": ("calibration", ".2f")} | columns
-    if any(part.small for part in slices):
-        few = f", or under {LEAST_EVENTS} of either outcome" * yardstick.clicks
-        notes.append(
-            f"* is too small to rely on: under {LEAST_UNITS} {'groups' if findings.question.group else 'rows'}{few}."
-        )
     spans = any(part.actual_interval for part in slices)
+    if any(part.small for part in slices):
+        unit = "groups" if findings.question.group and spans else "rows"
+        few = f", or under {LEAST_EVENTS} of either outcome" * yardstick.clicks
+        notes.append(f"* is too small to rely on: under {LEAST_UNITS} {unit}{few}.")
     rows = [
         [
             "(the rest)" if part.value is None else part.value,
@@ -181,7 +193,7 @@ def _slices(heading: str, slices: list[Slice], findings: Findings) -> Table:
         ]
         for part in slices
     ]
-    minor = ["95% interval", "calibration", "own NE", *[error, f"{error} of {rival}"] * bool(rival)]
+    minor = ["95% interval", "calibration", "own NE", f"{error} of {rival}", *[error] * bool(spans or rival)]
     return Table(
         [heading, "rows", "actual", *["95% interval"] * spans, *columns], rows, 1, " ".join(notes), minor
     )

@@ -2,9 +2,7 @@
 
 import functools
 import itertools
-import json
 import math
-import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +13,7 @@ from gbdtlr.columns.cells import MISSING_KEY
 from gbdtlr.columns.rows import Rows
 from gbdtlr.features.plan import CODE, FACTORS, NUMBER, RATE, SHARE
 from gbdtlr.model.fitted import Fitted
+from gbdtlr.report.values import field_title, literal, stored_texts
 from gbdtlr.runtime.arrays import Doubles, Flags
 from gbdtlr.runtime.wording import BLANK
 from gbdtlr.trees.forest import owners
@@ -23,7 +22,6 @@ _CANDIDATES = 400  # leaves searched for rules that differ
 _READABLE = 3  # conditions
 _MOST_LISTED = 6  # values, in a run of codes that could be given by its ends instead
 _ZERO = 2e-35  # LightGBM splits at zero with a cut just to one side of it
-_BARE = re.compile(r"[\w.\-]+")
 
 
 class Rule(msgspec.Struct, frozen=True):
@@ -112,7 +110,7 @@ class RuleWriter:
         if kind == NUMBER:
             column = model.schema.numbers[source]
             return _Scale(column.name, whole=column.category or column.link in ("size", "shares"))
-        name, (shift, spread) = model.field_name(source), objective.link
+        name, (shift, spread) = field_title(model, source), objective.link
         if kind in (RATE, SHARE) and source in model.plan.bag_fields:
             name = f"the items of {name}"
         if kind == CODE:
@@ -138,18 +136,14 @@ class RuleWriter:
         """The text of a category's codes, found by looking up the values whose text the model kept."""
         if feature not in self._names:
             schema = self._model.schema
-            known = self._model.summary.names.get(self._model.field_name(field), {})
-            texts = {key: _literal(text) for key, text in known.items()} | {int(MISSING_KEY): BLANK}
+            known = stored_texts(self._model, self._model.field_name(field))
+            texts = {key: literal(text) for key, text in known.items()} | {int(MISSING_KEY): BLANK}
             keys = np.repeat(np.array(list(texts), np.uint64)[:, None], len(schema.categories), axis=1)
             rows = Rows.blank(schema, len(keys))._replace(keys=keys)
             codes = self._model.trace(rows)[1].features[:, feature].tolist()
             pairs = zip(codes, texts.values(), strict=True)
             self._names[feature] = {int(code): text for code, text in pairs if math.isfinite(code)}
         return self._names[feature]
-
-
-def _literal(text: str) -> str:
-    return text if _BARE.fullmatch(text) else json.dumps(text, ensure_ascii=False)
 
 
 def _any_of(options: list[str]) -> str:

@@ -1,5 +1,6 @@
-"""The text of a column's values, as far as a model can give it, and which values a page must not quote."""
+"""The text of a column's values, as far as a model can give it."""
 
+import json
 import re
 
 import numpy as np
@@ -9,81 +10,25 @@ from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.times import DURATION
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.runtime.arrays import Keys, Singles
-from gbdtlr.runtime.wording import BLANK, LONGEST, is_code, name_words, short_amount
+from gbdtlr.runtime.wording import BLANK, LONGEST, short_amount
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
-_PEOPLE = [
-    "user",
-    "customer",
-    "client",
-    "member",
-    "account",
-    "household",
-    "person",
-    "people",
-    "visitor",
-    "viewer",
-    "subscriber",
-    "player",
-    "patient",
-    "employee",
-    "buyer",
-    "shopper",
-    "student",
-    "guest",
-    "driver",
-    "device",
-    "session",
-    "cookie",
-]
-# The last word of a name that picks out a person by itself, and those that do after one of the above.
-_IDENTIFYING = [
-    "uid",
-    "userid",
-    "username",
-    "login",
-    "email",
-    "mail",
-    "ip",
-    "phone",
-    "msisdn",
-    "ssn",
-    "passport",
-    "iban",
-    "imei",
-    "idfa",
-    "gaid",
-    "surname",
-    "firstname",
-    "lastname",
-    "address",
-]
-_OF_A_PERSON = ("name", "no", "number", "token")
-_PERSONAL_VALUE = re.compile(
-    r"[^\s@]@[^\s@]+\.\w|%40"  # an email address, perhaps within a URL
-    r"|(?<![\w./])\d{1,3}(\.\d{1,3}){3}(?![\w.])|([0-9a-f]{1,4}::?){3}[0-9a-f]"  # an IP address
-    r"|[0-9a-f]{8}(-[0-9a-f]{4}){3}-|\+\d[\d ()-]{8}",  # a UUID, or a phone number
-    re.IGNORECASE,
-).search
+_BARE = re.compile(r"[\w.\-]+")
 
 
-def is_personal(column: str) -> bool:
-    """Whether a column's name says that each of its values is one person's."""
-    *_, before, last = [
-        "",
-        "",
-        *(word.removesuffix("s") if word[:-1] in _PEOPLE else word for word in name_words(column)),
-    ]
-    if last in _IDENTIFYING or last in _PEOPLE[:-3] or last.removesuffix("id") in _PEOPLE[-2:]:
-        return True
-    if last.endswith("id") and last[:-2] in _PEOPLE:
-        return True
-    coded = is_code(column) and last not in ("zip", "zipcode", "postcode")
-    return (before in _PEOPLE or before in _IDENTIFYING) and (coded or last in _OF_A_PERSON)
+def literal(text: str) -> str:
+    """A value as it stands in a sentence: in quotes, unless it is one word."""
+    return text if _BARE.fullmatch(text) else json.dumps(text, ensure_ascii=False)
 
 
-def looks_personal(text: str) -> bool:
-    return bool(_PERSONAL_VALUE(text))
+def field_title(model: Fitted, field: int) -> str:
+    """Its columns in the log's order. One that the model also has as a category is marked where it is binned."""
+    schema, sources = model.schema, model.plan.sources(field)
+    place = {codec.name: at for at, codec in enumerate(schema.columns)}
+    binned = range(len(schema.categories), len(model.sources) - len(schema.bags))
+    named = ((model.sources[source], source in binned) for source in sources)
+    titles = sorted((place[c.name], c.name + " (ranges)" * (ranged and c.category)) for c, ranged in named)
+    return " x ".join(title for _, title in titles)
 
 
 def stored_texts(model: Fitted, name: str) -> dict[int, str]:

@@ -6,6 +6,7 @@ import zlib
 
 BLANK = "(missing)"
 LONGEST = 80  # characters; a value that is shown or stored is shorter
+TIME_UNITS = {"day": 86_400, "hour": 3600, "minute": 60, "second": 1}
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _CODES = {"id", "ids", "uid", "uuid", "key", "code", "zip", "zipcode", "postcode", "sku", "hash"}
 
@@ -13,13 +14,18 @@ _CODES = {"id", "ids", "uid", "uuid", "key", "code", "zip", "zipcode", "postcode
 def amount(value: float, digits: int = 5, sign: str = "") -> str:
     """With that many significant digits or all the whole ones, and never an exponent."""
     places = digits - 1 - math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
-    return f"{value:{sign}{',' * (abs(value) >= 10_000)}.{max(places, 0)}f}"  # a year takes no comma
+    return f"{value:{sign}{',' if abs(value) >= 10_000 else ''}.{max(places, 0)}f}"  # a year takes no comma
 
 
 def short_amount(value: float, digits: int = 15) -> str:
     """As `amount`, without trailing zeros."""
     text = amount(value + 0.0, digits)
     return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def counted(count: float, noun: str) -> str:
+    """As `1 day` or `1,200 rows`."""
+    return f"{f'{count:,}' if isinstance(count, int) else short_amount(count, 6)} {noun}{'s' * (count != 1)}"
 
 
 def abridged(text: str) -> str:
