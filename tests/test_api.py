@@ -25,9 +25,7 @@ def test_an_unknown_option_is_named(small_log):
 
 
 def test_a_model_shows_only_its_documented_members(small_model):
-    members = (
-        "backtest evaluate explain live predict predict_one predict_to report roles save update validation"
-    )
+    members = "backtest evaluate explain export live predict predict_one predict_to report roles save update validation"
     assert [name for name in dir(small_model) if not name.startswith("_")] == members.split()
 
 
