@@ -13,12 +13,8 @@ from gbdtlr.runtime.arrays import Records
 
 _CLOSED_KEPT = 1 << 16  # impressions, by which a late click is told from an unknown one, and a retry is known
 _MOST_EARLY = 50_000  # clicks that wait for an impression
-CLICKS = (
-    "counted",
-    "repeated",
-    "late",
-    "unknown",
-)  # an unknown one also counts as early, if its impression follows
+# An unknown click also counts as early, if its impression follows.
+CLICKS = "counted", "repeated", "late", "unknown"
 
 
 def id_key(id: object) -> int:
@@ -32,9 +28,7 @@ class Book:
 
     def __init__(self, state: State, leap: float) -> None:
         self.counts: Counter[tuple[str, str]] = Counter()  # of clicks and of impressions, by outcome
-        self.early: OrderedDict[int, tuple[float, float]] = (
-            OrderedDict()
-        )  # each one's label, and when it came
+        self.early = OrderedDict[int, tuple[float, float]]()  # each one's label, and when it came
         self.on_close: Callable[[Records], None] = lambda _: None
         self._leap, self._closed = leap, np.zeros(0, IMPRESSION)
         self.bind(state)

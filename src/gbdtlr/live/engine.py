@@ -139,7 +139,7 @@ def _follow_rows(
 ) -> int:
     while start < len(margins):
         stop = min(start + CACHED_ROWS, len(margins))
-        done = follow(setup, state, some(traffic, start, stop), room, True)
+        done = follow(setup, state, some(traffic, start, stop), room, np.bool_(True))
         for row in range(done):
             margins[start + row] = room.margins[row]
             for at in range(features.shape[1]):

@@ -106,7 +106,9 @@ def follow(setup: Setup, state: State, traffic: Traffic, room: Room, shown: bool
     clock, queue, weights = state.clock[0], state.queue, state.weights.entries
     first, done = clock.end, _enqueue(setup, state, traffic, room, shown)
     for row in range(done):
-        believed = meet(setup, state, traffic.time[row], shown)
+        believed = is_believed(clock, queue.impressions, setup.longest_leap, traffic.time[row], shown)
+        if believed and traffic.time[row] > clock.now:
+            _advance(setup, state, traffic.time[row])
         at, one = first + row, slice(row, row + 1)
         inputs = _inputs(state, at), traffic.numbers[one], traffic.factors[one]
         fill_features(
@@ -138,15 +140,6 @@ def follow(setup: Setup, state: State, traffic: Traffic, room: Room, shown: bool
         room.matured[row] = clock.open
         clock.end += shown
     return done
-
-
-@scanner
-def meet(setup: Setup, state: State, time: float, shown: bool) -> bool:
-    """Move on to a row's time, if it is later. Gives whether it is believed."""
-    believed = is_believed(state.clock[0], state.queue.impressions, setup.longest_leap, time, shown)
-    if believed and time > state.clock[0].now:
-        advance(setup, state, time)
-    return believed
 
 
 @scanner
@@ -212,7 +205,7 @@ def _weight(state: State, key: Any, field: int, shown: bool) -> int:
 
 
 @uncounted_kernel
-def advance(setup: Setup, state: State, time: float) -> None:
+def _advance(setup: Setup, state: State, time: float) -> None:
     """Move on to a later instant."""
     clock, queue = state.clock[0], state.queue
     seen, gap = 0.0, min(time - clock.now, setup.longest_gap)
@@ -279,7 +272,7 @@ def finish(trees: Trees, clicks: bool, state: State, room: Room, first: int, out
     clock, queue, beliefs, forests = state.clock[0], state.queue, state.leaves, len(trees.bounds) - 1
     find_leaves(trees.table, room.features[: len(out)], room.leaves, room.scratch)
     for row in range(len(out)):
-        learn_leaves(trees, clicks, state, room, room.matured[row])
+        _learn_leaves(trees, clicks, state, room, room.matured[row])
         total, forest = 0.0, (clock.dropped + first + row) % forests
         for tree in range(len(trees.first_leaves)):
             total += beliefs[np.uint64(trees.first_leaves[tree] + room.leaves[row, tree]), MEAN]
@@ -291,7 +284,7 @@ def finish(trees: Trees, clicks: bool, state: State, room: Room, first: int, out
 
 
 @scanner
-def learn_leaves(trees: Trees, clicks: bool, state: State, room: Room, stop: int) -> None:
+def _learn_leaves(trees: Trees, clicks: bool, state: State, room: Room, stop: int) -> None:
     clock, beliefs, taught = state.clock[0], state.leaves, room.taught
     for at in range(clock.untaught, stop):
         impression = state.queue.impressions[at]

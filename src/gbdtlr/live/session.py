@@ -14,17 +14,16 @@ from gbdtlr.columns.spelt_rows import RowReader, read_rows
 from gbdtlr.features.store import ROWS
 from gbdtlr.live.book import Book, id_key
 from gbdtlr.live.engine import Engine, score_rows
-from gbdtlr.live.loop import Traffic, learn_leaves, meet, some
+from gbdtlr.live.loop import Traffic, some
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.scoring import count_missing, fill_factors
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys
-from gbdtlr.runtime.box import boxed
+from gbdtlr.runtime.box import Box, boxed
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.runtime.jit import bound, kernel, uncounted_kernel
+from gbdtlr.runtime.jit import bound, kernel, scanner
 
 _LARGEST = 1e30  # as for a label in a log
 _ROWS = 1024  # that are read without a table
-_UNREAD = -1
 _NOT_COUNTED = np.zeros(0, np.int64)
 
 
@@ -39,6 +38,10 @@ class Session:
         self.book, self._labels = Book(self._engine.state, setup.longest_leap), self._traffic.label
         self.times = self._traffic.time  # the latest rows' own, from its start
         self._lock = threading.Lock()
+        codec = records([Codec("", number=True, time_format=schema.time_format)])
+        cells = Cells(self._keys[:0], np.empty(1), np.empty(1, np.uint8))
+        self._reading = boxed((self._reader, codec, cells, self.times))
+        self._read_text = bound(_read_text, self._reading, b"", 0)
         self._bind()
 
     def predict_one(self, row: Row, id: object) -> float:
@@ -95,7 +98,8 @@ class Session:
 
     def tick(self, times: Sequence[float]) -> None:
         """Move the clock as rows of these times would, if they were scored and not shown."""
-        _tick(*self._parts, np.array(times, float))
+        rows = Rows.blank(self._engine.model.schema, len(times))._replace(time=np.array(times, float))
+        self._show_table(rows, [0] * len(times), 0, np.empty(len(times)), _NOT_COUNTED)
 
     def snapshot(self) -> Fitted:
         with self._lock:
@@ -103,26 +107,22 @@ class Session:
 
     def _show_text(self, text: bytes, keys: Sequence[int], request: int, out: Doubles, gaps: Ints) -> bool:
         """False if a cell needs a closer look."""
+        if not self._read_text(self._reading, text, len(out)):
+            return False
         book, done = self.book, 0
         first, waiting = book.next, book.early and self._label(keys, self._labels)
         self._keys[: len(keys)], self.times = keys, self._traffic.time
-        while 0 <= (done := self._run(self._box, text, done, request, out, gaps)) < len(out):
+        while (done := self._show(self._showing, done, request, out, gaps)) < len(out):
             self._make_room(self._reader.rows, done, len(out))
         if waiting:
             self._labels[: len(keys)] = self._engine.setup.unreported
-        if done != _UNREAD:
-            book.opened(keys, first)
-        return done != _UNREAD
+        book.opened(keys, first)
+        return True
 
     def _show_table(self, rows: Rows, keys: Sequence[int], request: int, out: Doubles, gaps: Ints) -> None:
-        traffic, first, done = self._traffic_of(rows), self.book.next, 0
+        traffic, ids, first, done = self._traffic_of(rows), np.array(keys, np.uint64), self.book.next, 0
         self._label(keys, traffic.label)
-        engine, ids = self._engine, np.array(keys, np.uint64)
-        while True:
-            parts = *self._parts[:3], engine.room(rows, engine.trees)
-            done = _show(parts, engine.model.scorer, traffic, ids, done, request, out, gaps)
-            if done == rows.size:
-                break
+        while (done := _show(self._boxed(rows, traffic, ids), done, request, out, gaps)) < rows.size:
             self._make_room(rows, done, rows.size)
         self.book.opened(keys, first)
         self.times = rows.time
@@ -153,42 +153,44 @@ class Session:
         self._bind()
 
     def _bind(self) -> None:
-        engine, rows, self.clock = self._engine, self._reader.rows, self._engine.state.clock
+        self.clock = self._engine.state.clock
         self._fault = self.clock["fault"]
-        codec = records([Codec("", number=True, time_format=engine.model.schema.time_format)])
-        clock = codec, Cells(rows.keys[0, :0], np.empty(1), np.empty(1, np.uint8))
-        self._parts = engine.setup, engine.trees, engine.state, engine.room(rows, engine.trees)
-        self._box = boxed((engine.model.scorer, self._reader, clock, self._traffic, self._keys, self._parts))
-        self._run = bound(_read_and_show, self._box, b"", 0, 0, self._out, _NOT_COUNTED)
+        self._showing = self._boxed(self._reader.rows, self._traffic, self._keys)
+        self._show = bound(_show, self._showing, 0, 0, self._out, _NOT_COUNTED)
+
+    def _boxed(self, rows: Rows, traffic: Traffic, keys: Keys) -> Box:
+        engine = self._engine
+        loop = engine.setup, engine.trees, engine.state, engine.room(rows, engine.trees)
+        return boxed((loop, engine.model.scorer, traffic, keys))
 
 
 @kernel
-def _read_and_show(box: Any, text: bytes, start: int, request: int, out: Doubles, gaps: Ints) -> int:
-    scorer, reader, (codec, cells), traffic, keys, parts = box.value
-    if read_rows(reader, text, 0, len(out), True) < 0:
-        return _UNREAD
-    for row in range(len(out)):
+def _read_text(box: Any, text: bytes, rows: int) -> bool:
+    """Fill in the reader's rows, and their times."""
+    reader, codec, cells, times = box.value
+    if read_rows(reader, text, 0, rows, True) < 0:
+        return False
+    for row in range(rows):
         first = row * len(reader.codecs)
         read_cells(codec, text, reader.starts[first : first + 2], 1, cells, reader.spare)
-        traffic.time[row] = cells.numbers[0]
-        if np.isnan(traffic.time[row]):
-            return _UNREAD
-    return _show(parts, scorer, traffic, keys, start, request, out, gaps)
+        times[row] = cells.numbers[0]
+        if np.isnan(times[row]):
+            return False
+    return True
 
 
-@uncounted_kernel
-def _show(
-    parts: Any,
-    scorer: Any,
-    given: Traffic,
-    keys: Keys,
-    start: int,
-    request: int,
-    out: Doubles,
-    gaps: Ints,
+@kernel
+def _show(box: Any, start: int, request: int, out: Doubles, gaps: Ints) -> int:
+    loop, scorer, traffic, keys = box.value
+    return _show_rows(loop, scorer, traffic, keys, start, request, out, gaps)
+
+
+@scanner
+def _show_rows(
+    loop: Any, scorer: Any, given: Traffic, keys: Keys, start: int, request: int, out: Doubles, gaps: Ints
 ) -> int:
     """As `score_rows`, where a row is shown if it has a key."""
-    (setup, trees, state, room), traffic = parts, some(given, 0, len(out))
+    (setup, trees, state, room), traffic = loop, some(given, 0, len(out))
     fill_factors(scorer, traffic.keys, traffic.bags, traffic.factors)
     while start < len(out):
         place, shown, stop = state.clock[0].end, keys[start] != 0, start + 1
@@ -206,7 +208,7 @@ def _show(
     return start
 
 
-@uncounted_kernel
+@scanner
 def _count_unseen(fields: Any, state: Any, first: int, rows: int, unseen: Ints) -> None:
     """Add to `unseen[categories]` the rows whose value has had no label yet."""
     for field in range(state.queue.indices.shape[1]):
@@ -215,10 +217,3 @@ def _count_unseen(fields: Any, state: Any, first: int, rows: int, unseen: Ints) 
                 unseen[fields[field].sources[0]] += (
                     state.weights.entries[state.queue.indices[at, field], ROWS] == 0
                 )
-
-
-@uncounted_kernel
-def _tick(setup: Any, trees: Any, state: Any, room: Any, times: Doubles) -> None:
-    for time in times:
-        meet(setup, state, time, False)
-    learn_leaves(trees, setup.baseline.clicks, state, room, state.clock[0].open)

@@ -23,9 +23,8 @@ from gbdtlr.serving.learning.journal import segments, shown_between
 from gbdtlr.serving.requests import REQUEST
 
 _PART_ROWS, _PART_BYTES = 100_000, 32 << 20  # that are held in memory for one file
-_SPARE_COLUMNS = (
-    1000  # that the model does not use; a client that makes up names must not widen the log for ever
-)
+# That the model does not use: a client that makes up names must not widen the log for ever.
+_SPARE_COLUMNS = 1000
 _ID = "impression_id"
 _log = logging.getLogger("gbdtlr")
 

@@ -52,6 +52,11 @@ class Learner:
         self.stopped = False  # by the disk
         self._owed: list[Event] = []  # to the journal, while stopped
         self._room, self._feed, self._synced = settings.most_open, 0, 0.0
+        self._checkpointed, self._checkpointed_at = (
+            0,
+            time.monotonic(),
+        )  # the journal's bytes then, and the time
+        self._retry_at, self._snapshot_bytes = 0.0, 0
         self._folder.take_over()
         self._restore(version, model)
         if version != self.ledger.origin:
@@ -140,12 +145,6 @@ class Learner:
 
     def _restore(self, version: str, model: Fitted) -> None:
         folder, checkpoint = self._folder, self._folder.checkpoint()
-        self._checkpointed, self._checkpointed_at, self._retry_at, self._snapshot_bytes = (
-            0,
-            time.monotonic(),
-            0.0,
-            0,
-        )
         if checkpoint is None:
             if segments(folder.journal):
                 raise GbdtlrError(f"{quoted(folder.journal, 300)} has lost its checkpoint. Use a new folder.")
