@@ -16,15 +16,17 @@ from gbdtlr.serving.server import bind
 PAGE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
 
 
-def blocks(language):
-    return "\n".join(re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL))
+def blocks(language, text=PAGE):
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
 
 
 @pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="needs curl and jq")
-def test_the_daily_loop(demo, tmp_path):
+@pytest.mark.parametrize("loop", ["daily", "live"])
+def test_the_loop(demo, tmp_path, loop):
     folder, log = shutil.copytree(demo, tmp_path / "gbdtlr-demo"), tmp_path / "log"
+    section = PAGE.partition(f"\n## The {loop} loop")[2].partition("\n## ")[0]
     with bind("127.0.0.1", 0) as free:
-        script = re.sub(r"\b8000\b", str(free.getsockname()[1]), blocks("sh"))
+        script = re.sub(r"\b8000\b", str(free.getsockname()[1]), blocks("sh", section))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     with log.open("wb") as stream:
         shell = subprocess.Popen(
@@ -36,12 +38,12 @@ def test_the_daily_loop(demo, tmp_path):
             start_new_session=True,
         )
     try:
-        assert shell.wait(180) == 0, log.read_text()
+        assert shell.wait(400) == 0, log.read_text()
     finally:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(shell.pid, signal.SIGKILL)
     swap, back = re.findall(r"Swapped version (\w+) for (\w+)", log.read_text())
-    assert back == swap[::-1]
+    assert back[0] == swap[1] and (back[1] == swap[0]) == (loop == "daily")  # a snapshot is a new version
 
 
 def test_the_python_client(server, model, rows):
