@@ -69,7 +69,11 @@ def _assignments(texts: list[str] | None) -> dict[str, Any]:
     return found
 
 
-_REPEATED: dict[str, Callable[[Any], Any]] = {"A,B": names, "NAME=VALUE": _assignments}  # by placeholder
+_REPEATED: dict[str, Callable[[Any], Any]] = {
+    "A,B": names,
+    "COL:WAY": names,
+    "NAME=VALUE": _assignments,
+}  # by placeholder
 
 
 def expanded(command: Callable[..., None]) -> Callable[..., None]:

@@ -77,6 +77,8 @@ class Speller:
 
         The context is spelt once, into a template that one call then fills for all the rows.
         """
+        if (position := self._schema.position) and fold(position) not in map(_folded, context):
+            context = {**context, position: None}
         given = set(map(_folded, set().union(*rows))) if context else set()
         own, cells = [], []
         for codec in self._codecs:
@@ -122,6 +124,8 @@ class Speller:
         with contextlib.suppress(KeyError):
             return [row[name] for name in self._names]
         folded = {_folded(name): value for name, value in _checked(row).items()}
+        if self._schema.position:
+            folded.setdefault(fold(self._schema.position), None)
         for name in self._names:
             if fold(name) not in folded and not folded.keys() & self._records.intersection(
                 map(fold, parents(name))

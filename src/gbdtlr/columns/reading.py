@@ -41,7 +41,8 @@ class Reading:
         cls, log: Log, schema: Schema, *, labelled: bool, optional: Sequence[str | None] = ()
     ) -> "Reading":
         """The inputs, the label if asked for, and those of the optional columns that the log has."""
-        needed = [*schema.inputs, *[schema.label] * labelled]
+        needed = [name for name in schema.inputs if name != schema.position or log.find(name)]
+        needed += [schema.label] * labelled
         present = [name for name in optional if name and log.find(name)]
         return cls(
             schema, {name: log.require(name) for name in needed + present}, labelled, log.options.decimal
@@ -83,6 +84,8 @@ class Reading:
         for codec in self.schema.columns:
             if codec.bag == "list" and codec.category:
                 next(key_columns)
+            elif codec.name == self.schema.position and codec.name not in self.names:
+                next(number_columns)[:] = np.nan
             elif codec.category or (codec.number and not codec.link):
                 cells = self._cells(batch, codec)
                 if codec.category:

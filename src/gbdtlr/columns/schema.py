@@ -24,6 +24,7 @@ class Schema(msgspec.Struct, frozen=True):
     counted: bool = False  # whether the weights count rows
     trials: str | None = None  # with it, the label counts clicks
     group: str | None = None  # it may be an input too
+    position: str | None = None  # an input that a row to be scored may lack
     independent: bool = False  # the user has said that no rows are copies, counts or groups
     timed: bool = False  # a row to be scored must have its time, as in the live loop
     decimal: Mark | None = None  # of amounts and weights
@@ -51,7 +52,7 @@ class Schema(msgspec.Struct, frozen=True):
 
     @property
     def inputs(self) -> list[str]:
-        """The log's columns that a row must have to be scored."""
+        """The log's columns that scoring reads. A row must have them all but the position."""
         return list(dict.fromkeys(codec.column for codec in self.cells))
 
     @property

@@ -51,6 +51,8 @@ class _GBDTLR(BaseEstimator):
         vector: Sequence[str | int] | None = None,
         time: str | int | None = None,
         group: str | int | None = None,
+        position: str | int | None = None,
+        monotone: Mapping[Any, str | int] | None = None,
         independent: bool = False,
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -71,6 +73,8 @@ class _GBDTLR(BaseEstimator):
         self.vector = vector
         self.time = time
         self.group = group
+        self.position = position
+        self.monotone = monotone
         self.independent = independent
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -143,6 +147,10 @@ class _GBDTLR(BaseEstimator):
             **typed,
             time=None if self.time is None else name(self.time),
             group=None if self.group is None else name(self.group),
+            position=None if self.position is None else name(self.position),
+            monotone={name(c): way for c, way in self.monotone.items()}
+            if isinstance(self.monotone, Mapping)
+            else self.monotone,
             independent=self.independent,
             force=True,
             preset=self.preset,

@@ -17,7 +17,7 @@ from gbdtlr.linear.design import Sparse
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Positions, Records, Singles
 from gbdtlr.runtime.bags import Bags
 from gbdtlr.runtime.hashing import GOLDEN, mix
-from gbdtlr.runtime.jit import inline, kernel, read_only, uncounted_kernel
+from gbdtlr.runtime.jit import inline, kernel, read_only, scanner, uncounted_kernel
 
 MAX_ORDER = 4
 MAX_BINS = 32
@@ -142,10 +142,15 @@ def fill_sources(binnings: Any, keys: Keys, numbers: Singles, out: Keys) -> None
         for column in range(categories):
             out[row, column] = keys[row, column]
         for at in range(len(binnings)):
-            number, below = numbers[row, binnings[at].number], np.int32(0)
-            for edge in range(MAX_BINS):
-                below = np.int32(below + (binnings[at].edges[edge] < number))
-            out[row, categories + at] = below if number == number else MAX_BINS
+            out[row, categories + at] = bin_of(binnings[at], numbers[row, binnings[at].number])
+
+
+@scanner
+def bin_of(binning: Any, number: Any) -> Any:
+    below = np.int32(0)
+    for edge in range(MAX_BINS):
+        below = np.int32(below + (binning.edges[edge] < number))
+    return below if number == number else np.int32(MAX_BINS)
 
 
 @uncounted_kernel

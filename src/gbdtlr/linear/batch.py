@@ -34,7 +34,7 @@ class Problem:
     design: Design
     label: Doubles
     weight: Doubles
-    offset: float
+    offset: Doubles | float
     loss: Loss
     centre: Doubles  # [columns]: what each weight is shrunk toward
     groups: Ints  # [columns]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gbdtlr.columns.rows import Rows
 from gbdtlr.features.plan import Plan
+from gbdtlr.features.terms import term_records
 from gbdtlr.live import state as limits
 from gbdtlr.live.loop import Room, Setup, Traffic, Trees, finish, follow, some
 from gbdtlr.live.state import State
@@ -35,6 +36,8 @@ class Follower:
             [
                 *map(read_only, parts),
                 objective.baseline(),
+                term_records(objective.terms),
+                objective.shares,
                 rates,
                 float(pace.delay),
                 float(pace.longest_gap),
@@ -83,6 +86,7 @@ class Follower:
             np.empty_like(like.bags.values),
             array(len(setup.features) + TRACK_FEATURES * len(setup.tracks), "f4"),
             np.empty(CACHED_ROWS),
+            array(2, "f8"),
             np.empty(CACHED_ROWS, np.int64),
             array(len(trees.first_leaves) if trees else 0, "u4"),
             scratch_for(trees.table) if trees else np.empty(0, np.int32),
@@ -100,10 +104,10 @@ class Engine(Follower):
         pace = replace(self.stage.pace, patience=None) if trusting else self.stage.pace
         super().__init__(model.plan, model.objective, pace, self.stage.arrays)
         head = self.stage.head
-        terms = Weights.of(model.objective, head, head.forests).terms
+        constants = Weights.of(model.objective, head, head.forests).constants
         first_leaves = np.array(head.forest.leaf_offsets[:-1])
         self.trees = Trees(
-            compile_forest(head.forest), first_leaves, np.array(head.bounds), terms, float(head.prior)
+            compile_forest(head.forest), first_leaves, np.array(head.bounds), constants, float(head.prior)
         )
 
     @property
@@ -139,7 +143,9 @@ def _follow_rows(
 ) -> int:
     while start < len(margins):
         stop = min(start + CACHED_ROWS, len(margins))
-        done = follow(setup, state, some(traffic, start, stop), room, np.bool_(True))
+        done = follow(
+            setup, state, some(traffic, start, stop), room, bool(len(margins))
+        )  # not a literal, which would compile it again
         for row in range(done):
             margins[start + row] = room.margins[row]
             for at in range(features.shape[1]):

@@ -12,6 +12,7 @@ import numpy as np
 from gbdtlr.features.index import home
 from gbdtlr.features.plan import fill_keys, fill_sources, fill_values, item_key
 from gbdtlr.features.store import LABELS, ROWS, WEIGHT
+from gbdtlr.features.terms import beside_trees, fill_offsets, net_of
 from gbdtlr.features.tree_features import Baseline, fill_features
 from gbdtlr.linear.design import Sparse
 from gbdtlr.linear.learner import MEAN, VARIANCE, learn_row
@@ -43,6 +44,8 @@ class Setup(NamedTuple):
     features: Records
     blend: Doubles
     baseline: Baseline
+    terms: Records
+    shares: tuple[float, float]
     rates: Doubles  # as for `recency.see`
     delay: float
     longest_gap: float
@@ -58,7 +61,7 @@ class Trees(NamedTuple):
     table: LeafTable
     first_leaves: Ints  # [trees]
     bounds: Ints  # [forests + 1]
-    terms: tuple[float, ...]  # as in `Weights`
+    constants: tuple[float, ...]  # as in `Weights`
     prior: float
 
 
@@ -82,7 +85,8 @@ class Room(NamedTuple):
     track_keys: Keys
     values: Singles  # [their items], and perhaps earlier ones
     features: Singles
-    margins: Doubles
+    margins: Doubles  # the terms' offsets included
+    offsets: Doubles
     matured: Ints  # the end of the impressions whose labels each row may use
     leaves: Positions
     scratch: Any
@@ -105,6 +109,7 @@ def follow(setup: Setup, state: State, traffic: Traffic, room: Room, shown: bool
     """
     clock, queue, weights = state.clock[0], state.queue, state.weights.entries
     first, done = clock.end, _enqueue(setup, state, traffic, room, shown)
+    fill_offsets(setup.terms, traffic.numbers, room.offsets)
     for row in range(done):
         believed = is_believed(clock, queue.impressions, setup.longest_leap, traffic.time[row], shown)
         if believed and traffic.time[row] > clock.now:
@@ -130,6 +135,8 @@ def follow(setup: Setup, state: State, traffic: Traffic, room: Room, shown: bool
             )
             recency.describe(entry, clock.traffic, clock.active, setup.rates, room.features, row, place)
         impression = queue.impressions[at]
+        impression.offset = room.offsets[row, 0] + room.offsets[row, 1]
+        room.margins[row] += beside_trees(setup.shares, room.offsets, row)
         impression.time, impression.label, impression.weight = (
             clock.now,
             traffic.label[row],
@@ -253,17 +260,20 @@ def _close(setup: Setup, state: State, at: int) -> None:
 @scanner
 def _learn_fields(setup: Setup, state: State, at: int, label: float, weight: float) -> None:
     entries, x, baseline = state.weights.entries, _inputs(state, at), setup.baseline
-    width, items = x.indices.shape[1], row_items(x.bags, 0)
+    width, items, offset = x.indices.shape[1], row_items(x.bags, 0), state.queue.impressions[at].offset
+    net_label, net_weight = (
+        net_of(offset, baseline.base, baseline.clicks, label, weight) if offset else (label, weight)
+    )
     for one in range(width + len(items)):
         key = x.indices[0, one] if one < width else x.bags.items[items.start + one - width]
-        entries[key, WEIGHT] += weight
-        entries[key, LABELS] += weight * label
+        entries[key, WEIGHT] += net_weight
+        entries[key, LABELS] += net_weight * net_label
         entries[key, ROWS] += 1
         entries[key, BELIEF + VARIANCE] += _FORGETTING * (
             entries[key, PRIOR] - entries[key, BELIEF + VARIANCE]
         )
         entries[key, LEARNED_AT] = state.clock[0].active
-    learn_row(entries[:, BELIEF:], x, 0, baseline.base, label, weight, baseline.clicks)
+    learn_row(entries[:, BELIEF:], x, 0, baseline.base + offset, label, weight, baseline.clicks)
 
 
 @uncounted_kernel
@@ -279,8 +289,10 @@ def finish(trees: Trees, clicks: bool, state: State, room: Room, first: int, out
         for tree in range(trees.bounds[forest], trees.bounds[forest + 1]):
             queue.leaves[first + row, tree - trees.bounds[forest]] = room.leaves[row, tree]
         queue.impressions[first + row].forest = forest
-        margin = trees.terms[0] + trees.terms[1] * room.margins[row] + total / forests + beliefs[-1, MEAN]
-        out[row] = queue.impressions[first + row].score = link(trees.terms, clicks, margin)
+        margin = (
+            trees.constants[0] + trees.constants[1] * room.margins[row] + total / forests + beliefs[-1, MEAN]
+        )
+        out[row] = queue.impressions[first + row].score = link(trees.constants, clicks, margin)
 
 
 @scanner
@@ -299,7 +311,7 @@ def _learn_leaves(trees: Trees, clicks: bool, state: State, room: Room, stop: in
             beliefs[leaf, VARIANCE] += _FORGETTING * (trees.prior - beliefs[leaf, VARIANCE])
         taught[0, count] = len(beliefs) - 1
         beliefs[-1, VARIANCE] += _SHIFT_DRIFT
-        offset = trees.terms[3] + trees.terms[0] + trees.terms[1] * impression.margin
+        offset = trees.constants[3] + trees.constants[0] + trees.constants[1] * impression.margin
         learn_row(
             beliefs,
             Sparse(taught[:, : count + 1], room.no_bags),

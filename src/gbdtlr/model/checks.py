@@ -7,7 +7,7 @@ import numpy as np
 from gbdtlr.columns.items import MAX_DIMENSIONS
 from gbdtlr.columns.links import link_records
 from gbdtlr.evaluation.metrics import MODELS
-from gbdtlr.features.plan import FACTORS, MAX_ORDER, NUMBER
+from gbdtlr.features.plan import FACTORS, MAX_BINS, MAX_ORDER, NUMBER
 from gbdtlr.features.store import Store
 from gbdtlr.linear.learner import VARIANCE
 from gbdtlr.model.fitted import Fitted
@@ -130,9 +130,13 @@ def _check_head(model: Fitted) -> None:
     objective, head = model.objective, model.head
     _require(objective.clicks == (model.schema.task == "classification"), "task")
     _require(0 < objective.average < 1 or not objective.clicks, "click rate")
-    _require(min(objective.spread, objective.weight_scale, head.prior) > 0, "scales")
+    _require(min(objective.spread, objective.weight_scale) > 0 <= head.prior, "scales")
     _require(0 < objective.negatives_kept <= 1, "scales")
     _require(max(abs(objective.average), objective.spread) < _LARGEST, "weights")
+    for term in objective.terms:
+        _require(0 <= term.number < len(model.schema.numbers), "terms")
+        _require(len(term.effects) == len(term.edges) + 1 <= MAX_BINS, "terms")
+        _require(np.abs([*term.effects, term.missing, *objective.shares]).max() < _LARGEST_FACTOR, "terms")
     _check_trees(head)
 
 
@@ -199,7 +203,10 @@ def _check_queue(stage: LiveStage, widths: dict[str, int]) -> None:
     _require(0 <= clock["reported"] <= 1 and np.isfinite(clock["evidence"]).all(), "queue")
     _require(0 <= clock["dropped"] < 2**62 and np.isfinite([clock["now"], clock["active"]]).all(), "queue")
     _require(
-        all((np.abs(impressions[name]) < _LARGEST).all() for name in ("label", "weight", "margin", "score")),
+        all(
+            (np.abs(impressions[name]) < _LARGEST).all()
+            for name in ("label", "weight", "margin", "offset", "score")
+        ),
         "queue",
     )
     for name, table in (("indices", "weights"), ("items", "weights"), ("tracked", "recency")):

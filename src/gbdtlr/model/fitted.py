@@ -21,6 +21,7 @@ from gbdtlr.model.sketch import Sketch
 from gbdtlr.runtime.threads import over_ranges
 
 _TASK_ROWS = 4096
+_TERM_ROLES = {0: "position", 1: "number (monotone up)", -1: "number (monotone down)"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -72,6 +73,8 @@ class Fitted:
             for codec in schema.columns
             if codec.other or not codec.link
         }
+        for term in self.objective.terms:
+            roles[schema.numbers[term.number].name] = _TERM_ROLES[term.direction]
         return roles | {name: f"dropped: {why}" for name, why in self.summary.dropped.items()}
 
     def field_columns(self, field: int) -> list[str]:

@@ -29,11 +29,11 @@ RECENCY = np.dtype(
         ),  # moving averages of its labels, and of their excess
     ]
 )
-# `margin` is the linear layer's, `forest` the one that will learn from it or -1, and `id` a hash or 0.
-# `request` is a checksum of the request that showed it, by which a retry is known.
+# `margin` is the linear layer's with the terms' share, and `offset` the terms' whole. `forest` is the one that will
+# learn from it or -1, and `id` a hash or 0. `request` is a checksum, by which a retry is known.
 IMPRESSION = np.dtype(
     [
-        *((name, "<f8") for name in ("time", "label", "weight", "margin", "score")),
+        *((name, "<f8") for name in ("time", "label", "weight", "margin", "offset", "score")),
         *[("id", "<u8"), ("request", "<u4"), ("forest", "<i2"), ("verdict", "<i2")],
     ]
 )

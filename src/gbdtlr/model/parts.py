@@ -1,5 +1,6 @@
 """The parts of a model, besides its schema, plan and store. All are plain data."""
 
+import inspect
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 
 from gbdtlr.columns.rows import Rows
 from gbdtlr.evaluation.metrics import Evaluation, Yardstick
+from gbdtlr.features.terms import Term, beside_trees, net_of, term_offsets
 from gbdtlr.features.tree_features import Baseline
 from gbdtlr.linear.batch import Convergence
 from gbdtlr.runtime.arrays import Doubles, Ints, Singles
@@ -24,6 +26,8 @@ class Objective(msgspec.Struct, frozen=True):
     spread: float = 1.0  # amounts are learned as (label - average) / spread
     weight_scale: float = 1.0  # makes a weight of one carry one row's worth of evidence
     negatives_kept: float = 1.0
+    terms: tuple[Term, ...] = ()
+    shares: tuple[float, float] = (1.0, 1.0)  # of the two offsets that stand beside the trees
 
     @property
     def clicks(self) -> bool:
@@ -45,6 +49,20 @@ class Objective(msgspec.Struct, frozen=True):
     def targets(self, rows: Rows) -> tuple[Doubles, Doubles]:
         return self.target(rows.label), rows.weight * self.weight_scale
 
+    def offsets(self, rows: Rows) -> Doubles:
+        return term_offsets(self.terms, rows.numbers)
+
+    def beside_trees(self, offsets: Doubles) -> Doubles:
+        return inspect.unwrap(beside_trees)(self.shares, offsets, slice(None))
+
+    def net_targets(self, rows: Rows) -> tuple[Doubles, Doubles]:
+        """For a learner that takes no offsets."""
+        if not self.terms:
+            return self.targets(rows)
+        return inspect.unwrap(net_of)(
+            self.offsets(rows).sum(axis=1), self.base, self.clicks, *self.targets(rows)
+        )
+
     def baseline(self) -> Baseline:
         if not self.clicks:
             return Baseline(0.0, 4.0, 0.0, False)
@@ -60,8 +78,8 @@ class Objective(msgspec.Struct, frozen=True):
 class Head:
     """The forests, and the regression on their leaves and on the fields' margin.
 
-    A row's log odds are `base + intercept + slope * margin`, plus the mean over the forests of the
-    sum of its leaves' weights. The trees were boosted from `base + start * margin`.
+    A row's log odds are `base + intercept + slope * margin`, plus its terms, plus the mean over the
+    forests of the sum of its leaves' weights. The trees were boosted from `base + start * margin` and the terms.
     """
 
     forest: Forest  # all the forests, end to end
@@ -69,7 +87,7 @@ class Head:
     means: Doubles  # [leaves]: their weights
     variances: Doubles  # [leaves]
     support: Singles  # [leaves]: the share of the training rows in each
-    prior: float  # the variance of a leaf's weight before any row is seen
+    prior: float  # the variance of a leaf's weight before any row is seen; 0 holds them still
     intercept: float
     slope: float
     start: float

@@ -14,6 +14,7 @@ from gbdtlr.factors.vectors import MOST_ITEMS, pair_margin
 from gbdtlr.features.index import find, home
 from gbdtlr.features.plan import STAND_IN, Plan, fill_keys, fill_sources, fill_values, item_key, item_keys
 from gbdtlr.features.store import CODE_COLUMN, ROWS, Store
+from gbdtlr.features.terms import POSITION, TRENDS, beside_trees, fill_offsets, term_records
 from gbdtlr.features.tree_features import Baseline, fill_features
 from gbdtlr.linear.design import Sparse
 from gbdtlr.model.parts import Head, Objective
@@ -33,6 +34,7 @@ class Trees(NamedTuple):
     features: Records
     blend: Doubles
     baseline: Baseline
+    terms: Records
     table: LeafTable
     first_leaves: Positions  # [trees], among all of the head's
 
@@ -41,22 +43,24 @@ class Trees(NamedTuple):
         first, stop = head.bounds[[forests.start, forests.stop]].tolist()
         table = compile_forest(head.forest.between(first, stop))
         first_leaves = head.forest.leaf_offsets[first:stop].astype(np.uint32)
-        return cls(read_only(plan.features), read_only(plan.blend), objective.baseline(), table, first_leaves)
+        linear = read_only(plan.blend), objective.baseline(), term_records(objective.terms)
+        return cls(read_only(plan.features), *linear, table, first_leaves)
 
 
 class Weights(NamedTuple):
     """The head's regression, as the kernels take it."""
 
     leaves: Doubles  # [leaves, 2]: in GBDT+LR, and in the trees alone
-    terms: tuple[float, ...]  # the head's intercept, slope and start; the base; and the link's two
+    constants: tuple[float, ...]  # the head's intercept, slope and start; the base; and the link's two
+    shares: tuple[float, float]  # of the terms
     clicks: bool
 
     @classmethod
     def of(cls, objective: Objective, head: Head, forests: int) -> "Weights":
         """For the mean of that many forests."""
-        terms = head.intercept, head.slope, head.start, objective.base, *objective.link
+        constants = head.intercept, head.slope, head.start, objective.base, *objective.link
         leaves = np.column_stack([head.means, head.forest.leaf_values]) / forests
-        return cls(leaves, tuple(map(float, terms)), objective.clicks)
+        return cls(leaves, tuple(map(float, constants)), objective.shares, objective.clicks)
 
 
 class Scorer(NamedTuple):
@@ -105,6 +109,7 @@ class Trace(NamedTuple):
 
     features: Singles  # [rows, features]
     margins: Doubles  # [rows]: the linear layer's, less the average's
+    offsets: Doubles  # [rows, 2]: of the terms
     leaves: Positions  # [rows, trees], among all of the head's
     scratch: Any
 
@@ -114,7 +119,7 @@ class Trace(NamedTuple):
             np.empty((rows, len(trees.features)), "f4"),
             np.empty((rows, len(trees.first_leaves)), "u4"),
         )
-        return cls(features, np.empty(rows), leaves, scratch_for(trees.table))
+        return cls(features, np.empty(rows), np.empty((rows, 2)), leaves, scratch_for(trees.table))
 
 
 class Workspace(NamedTuple):
@@ -206,7 +211,8 @@ def descend(
     trace: Trace,
 ) -> None:
     """Fill in the trace's first rows."""
-    features, margins, leaves, scratch = trace
+    features, margins, offsets, leaves, scratch = trace
+    fill_offsets(trees.terms, numbers, offsets)
     fill_features(
         trees.features, trees.blend, trees.baseline, counts, beliefs, x, numbers, factors, features, margins
     )
@@ -217,23 +223,27 @@ def descend(
 
 
 @uncounted_kernel
-def predict(weights: Weights, margins: Doubles, leaves: Positions, out: Doubles) -> None:
+def predict(weights: Weights, margins: Doubles, offsets: Doubles, leaves: Positions, out: Doubles) -> None:
     """Fill `out[rows, models]` with GBDT+LR and, if there is room, the LR alone and the trees alone."""
-    intercept, slope, start = weights.terms[:3]
+    intercept, slope, start = weights.constants[:3]
     for row in range(len(out)):
-        ours, trees = 0.0, 0.0
+        ours = trees = beside_trees(weights.shares, offsets, row)
         for tree in range(leaves.shape[1]):
             ours += weights.leaves[leaves[row, tree], 0]
             trees += weights.leaves[leaves[row, tree], 1]
-        out[row, 0] = link(weights.terms, weights.clicks, intercept + slope * margins[row] + ours)
+        out[row, 0] = link(weights.constants, weights.clicks, intercept + slope * margins[row] + ours)
         if out.shape[1] > 1:
-            out[row, 1] = link(weights.terms, weights.clicks, margins[row])
-            out[row, 2] = link(weights.terms, weights.clicks, start * margins[row] + trees)
+            out[row, 1] = link(
+                weights.constants,
+                weights.clicks,
+                margins[row] + offsets[row, POSITION] + offsets[row, TRENDS],
+            )
+            out[row, 2] = link(weights.constants, weights.clicks, start * margins[row] + trees)
 
 
 @inline
-def link(terms: tuple[float, ...], clicks: bool, margin: float) -> float:
-    value = terms[4] + terms[5] * (terms[3] + margin)
+def link(constants: tuple[float, ...], clicks: bool, margin: float) -> float:
+    value = constants[4] + constants[5] * (constants[3] + margin)
     return 1 / (1 + math.exp(-min(max(value, -LARGEST_LOGIT), LARGEST_LOGIT))) if clicks else value
 
 
@@ -277,5 +287,5 @@ def score(
         x = Sparse(room.indices[: len(out[rows])], Bags(bags.bounds[rows], room.items, room.values))
         fill_factors(scorer, keys[rows], own, room.factors)
         descend(scorer.trees, scorer.counts, scorer.beliefs, x, numbers[rows], room.factors, room.trace)
-        predict(scorer.weights, room.trace.margins, room.trace.leaves, out[rows])
+        predict(scorer.weights, room.trace.margins, room.trace.offsets, room.trace.leaves, out[rows])
         count_unseen(scorer.fields, scorer.counts, x.indices, gaps[: keys.shape[1]])

@@ -15,6 +15,7 @@ from gbdtlr.columns.rows import Rows
 from gbdtlr.factors.ratings import rate
 from gbdtlr.factors.table import locate
 from gbdtlr.features.plan import CODE, FACTORS, INTERCEPT, MARGIN, NUMBER, RATE, SHARE
+from gbdtlr.features.terms import term_offsets
 from gbdtlr.linear.learner import MEAN, VARIANCE
 from gbdtlr.linear.moderation import moderated
 from gbdtlr.model.fitted import Fitted
@@ -94,6 +95,9 @@ class Attribution:
         off_trend = trees[:, self._margin].sum(axis=1) - self._trend * linear.sum(axis=1)
         parts = (model.head.slope + self._trend) * linear + trees @ self._features
         parts += off_trend[:, None] * _normalised(np.abs(linear))
+        for term in model.objective.terms:
+            column = self.columns.index(model.schema.numbers[term.number].name)
+            parts[:, column] += model.objective.beside_trees(term_offsets((term,), rows.numbers))
         return model.objective.link[1] * parts
 
     def _factors(self, rows: Rows, features: Singles) -> Doubles:

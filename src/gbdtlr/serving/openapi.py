@@ -47,6 +47,8 @@ def describe(served: Served) -> Json:
     )
     cell = {"type": ["string", "number", "boolean", "null", "array", "object"]}
     roles = {column.name: column.role for column in served.schema.columns}
+    if served.schema.position:
+        roles[served.schema.position] = "position, which may be left out"
     columns = {name: cell | {"description": roles.get(name, "time")} for name in served.schema.inputs}
     schemas["Row"] = _object(columns) | {
         "description": "Each listed column must be in the row or in the context, flat or nested. Others are ignored.",

@@ -66,7 +66,7 @@ def better_powers(
 
     growth = centred(parts) * centred(np.log(np.where(filled, lengths, 1)))
     inputs = np.column_stack([margins - objective.base, growth])
-    slopes = fit_blend(inputs, *objective.targets(sample), objective, centred=False).weights[1:]
+    slopes = fit_blend(inputs, *objective.net_targets(sample), objective, centred=False).weights[1:]
     steps = np.where(tuned & (np.abs(slopes) > _LEAST_STEP), slopes, 0)
     return (DIRECTION - steps).clip(0, 1) if steps.any() else None
 
@@ -88,7 +88,7 @@ def tempered(schema: Schema, sample: Rows, plan: Plan, encoded: Encoded, objecti
         order = np.argsort(mixed(sample.keys[:_TEMPERED_ROWS, category].copy()), kind="stable")
         rows, own = sample.take(order), replace(encoded, x=encoded.x.take(order))
         field, whole = plan.bag_fields[bag], plan.own_fields(category + 1)[category]
-        (label, weight), least, trial = objective.targets(rows), np.inf, plan
+        (label, weight), least, trial = objective.net_targets(rows), np.inf, plan
         for _ in range(4):
             loss = np.sum(weight * objective.loss.losses(label, prequential(trial, objective, rows, own)[0]))
             if loss >= least:

@@ -18,7 +18,13 @@ class Blend(NamedTuple):
 
 
 def fit_blend(
-    margins: Doubles, label: Doubles, weight: Doubles, objective: Objective, *, centred: bool = True
+    margins: Doubles,
+    label: Doubles,
+    weight: Doubles,
+    objective: Objective,
+    *,
+    centred: bool = True,
+    offsets: Doubles | float = 0,
 ) -> Blend:
     """`margins[rows, margins]` are less the average's. Weights shrink to an even blend if `centred`, else to 0."""
     dense, width = np.column_stack([np.ones(len(label)), margins]), margins.shape[1] + 1
@@ -26,8 +32,7 @@ def fit_blend(
         Design(dense, Sparse.one_hot(np.zeros((len(label), 0), np.uint32)), width),
         np.arange(width).clip(0, 1),
     )
-    problem = Problem(
-        design, label, weight, objective.base, objective.loss, centred * groups / (width - 1), groups
-    )
+    start = objective.base + offsets
+    problem = Problem(design, label, weight, start, objective.loss, centred * groups / (width - 1), groups)
     means = solve(problem, np.array(_VARIANCES), tolerance=1e-7).means
-    return Blend(means[1:], weight * objective.loss.losses(label, objective.base + design.times(means)))
+    return Blend(means[1:], weight * objective.loss.losses(label, start + design.times(means)))

@@ -37,6 +37,7 @@ class Sample(NamedTuple):
 
     features: Singles  # [rows, features]
     margins: Doubles
+    offsets: Doubles  # [rows, 2]: of the terms
     label: Doubles
     weight: Doubles
     block: Ints
@@ -56,7 +57,8 @@ class Sample(NamedTuple):
             features,
             margins,
         )
-        return cls(features, margins, label[chosen], weight[chosen], np.full(count, at), chosen)
+        offsets = objective.offsets(block.rows)[chosen]
+        return cls(features, margins, offsets, label[chosen], weight[chosen], np.full(count, at), chosen)
 
     @classmethod
     def join(cls, parts: list["Sample"]) -> "Sample":

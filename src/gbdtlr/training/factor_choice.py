@@ -152,8 +152,8 @@ class _Trial:
     ) -> None:
         self.rows, split = rows.size, int(_LEARNED * rows.size)
         parts = rows.take(slice(split)), rows.take(slice(split, None))
-        learned, self._judges = (Ratings.of(part, columns, 0, *objective.targets(part)) for part in parts)
-        self._learned, self._targets = Ratings.for_fitting([learned]), objective.targets(parts[1])
+        learned, self._judges = (Ratings.of(part, columns, 0, *objective.net_targets(part)) for part in parts)
+        self._learned, self._targets = Ratings.for_fitting([learned]), objective.net_targets(parts[1])
         self._linear = linear[split:, None] - objective.base
         self._objective, self._threads = objective, threads
 

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+import msgspec
 import numpy as np
 
 from gbdtlr.features.plan import CODE
+from gbdtlr.features.terms import POSITION, TRENDS
 from gbdtlr.model.parts import Curve
-from gbdtlr.runtime.arrays import Ints, Singles
+from gbdtlr.runtime.arrays import Doubles, Ints, Singles
 from gbdtlr.runtime.executor import results
 from gbdtlr.training.blending import fit_blend
 from gbdtlr.training.blocks import Sample, sample_sizes
@@ -17,6 +19,7 @@ from gbdtlr.trees.leaves import compile_forest, leaves
 
 _LEAST_ROWS = 60  # with fewer, folds are too small to tell a tree from noise
 _BLEND_ROWS = 100_000
+_LEAST_SHARE = 0.1  # of the position term, through which a missing position must still work
 _SURVEY_ROWS = 10_000
 _CURVE_POINTS = 20
 
@@ -31,21 +34,39 @@ class Grown(Learned):
 
 
 def blend_factors(run: Learned) -> Learned:
-    """Weigh the factors against the linear layer. In time order only the later blocks are like a served model's."""
+    """Weigh the factors against the linear layer."""
     if not run.fitting:
         return run
-    blocks = range(0 if run.permuted else run.held_from // 2, run.held_from)
-    counts = (min(run.blocks[at].rows, _BLEND_ROWS // len(blocks) + 1) for at in blocks)
-    sample = _draw(run, dict(zip(blocks, counts, strict=True)))
+    sample = _blend_sample(run)
     parts = sample.parts(run.plan)
     alone, blend = (
-        fit_blend(inputs, sample.label, sample.weight, run.objective) for inputs in (parts[:, :1], parts)
+        fit_blend(inputs, sample.label, sample.weight, run.objective, offsets=sample.offsets.sum(axis=1))
+        for inputs in (parts[:, :1], parts)
     )
     plan = replace(run.plan, blend=blend.weights)
     permuted = run.permuted and (run.permuted[0], [own.blended(plan) for own in run.permuted[1]])
     return replace(
         run, plan=plan, permuted=permuted, factor_gain=float(1 - blend.losses.sum() / alone.losses.sum())
     )
+
+
+def weigh_position(run: Learned) -> Learned:
+    """An earlier ranker put better items higher. So where little is known of an item, its position says more."""
+    objective = run.objective
+    if all(term.direction for term in objective.terms):
+        return run
+    sample = _blend_sample(run)
+    inputs = np.column_stack([sample.margins, sample.offsets[:, POSITION]])
+    fixed = sample.margins + sample.offsets.sum(axis=1)
+    extra = fit_blend(inputs, sample.label, sample.weight, objective, centred=False, offsets=fixed).weights[1]
+    shares = max(1 + float(extra), _LEAST_SHARE), objective.shares[TRENDS]
+    return replace(run, objective=msgspec.structs.replace(objective, shares=shares))
+
+
+def _blend_sample(run: Learned) -> Sample:
+    """In time order only the later blocks are like a served model's."""
+    blocks = range(0 if run.permuted else run.held_from // 2, run.held_from)
+    return _draw(run, {at: min(run.blocks[at].rows, _BLEND_ROWS // len(blocks) + 1) for at in blocks})
 
 
 def _draw(run: Learned, counts: dict[int, int]) -> Sample:
@@ -92,9 +113,7 @@ def _grow(run: Learned, sample: Sample, folds: Ints) -> list[Forest]:
         return dataset(training), dataset(sample.take(voters))
 
     def dataset(rows: Sample) -> Dataset:
-        return Dataset(
-            rows.features, rows.label, rows.weight, run.objective.base + recipe.start * rows.margins
-        )
+        return Dataset(rows.features, rows.label, rows.weight, _start(run, rows))
 
     means = run.objective.clicks and run.roles.schema.aggregated  # labels between 0 and 1
     return grow(
@@ -102,11 +121,17 @@ def _grow(run: Learned, sample: Sample, folds: Ints) -> list[Forest]:
         recipe.lightgbm | {"objective": "cross_entropy" if means else run.objective.loss.value},
         features=len(features),
         categorical=[] if recipe.ordinal else np.flatnonzero(features["kind"] == CODE).tolist(),
+        directions=recipe.directions,
         forests=recipe.forests,
         trees=recipe.trees,
         threads=run.executor.threads,
         tick=lambda trees: run.progress("Growing trees", trees, None if recipe.stop_early else recipe.trees),
     )
+
+
+def _start(run: Learned, rows: Sample) -> Doubles:
+    """What the trees add to."""
+    return run.objective.base + run.objective.beside_trees(rows.offsets) + run.recipe.start * rows.margins
 
 
 def _survey(run: Learned, forests: list[Forest], some: Sample, folds: Ints) -> tuple[Singles, Curve]:
@@ -121,7 +146,7 @@ def _survey(run: Learned, forests: list[Forest], some: Sample, folds: Ints) -> t
         columns = leaves(compile_forest(forest), some.features, 1) + forest.leaf_offsets[:-1]
         support.append(np.bincount(columns.ravel(), minlength=len(forest.leaf_values)) / len(columns))
         values, held = forest.leaf_values[columns], folds[some.block] == fold
-        margins = base + run.recipe.start * some.margins
+        margins = _start(run, some)
         for at, trees in enumerate(points):
             margins = margins + values[:, points[max(at - 1, 0)] : trees].sum(axis=1)
             losses[:, at] += np.bincount(held, some.weight * loss.losses(some.label, margins), 2)

@@ -18,7 +18,7 @@ from gbdtlr.training.recipe import FIXED
 from gbdtlr.trees.forest import Forest, offsets
 from gbdtlr.trees.leaves import compile_forest, leaves
 
-_TERMS = 3  # the regression's dense columns: the intercept, the margin, and the trees' change to it
+_DENSE = 3  # the regression's dense columns: the intercept, the margin, and the trees' change to it
 _MOST_GAIN = 1.25
 _COMPARED_ROWS = 2048  # on which the forests are set against each other
 
@@ -52,36 +52,39 @@ def _batch_fit(run: Grown, batch: Sample) -> tuple[Head, Convergence]:
     """Leaf weights are shrunk toward the trees' own values, rescaled."""
     recipe, threads, whole = run.recipe, run.executor.threads, Forest.concatenate(run.forests)
     x = _own_leaves(run.forests, batch.features, run.folds.clip(0)[batch.block], threads)
-    values, rows = np.concatenate([np.zeros(_TERMS), whole.leaf_values, [0]]), len(batch.label)
+    values, rows = np.concatenate([np.zeros(_DENSE), whole.leaf_values, [0]]), len(batch.label)
     trees = Design(np.zeros((rows, 0)), x, len(values), threads).times(values)
     change = trees + (recipe.start - 1) * batch.margins
     design = Design(np.column_stack([np.ones(rows), batch.margins, change]), x, len(values), threads)
-    prior, blend = recipe.C or recipe.leaf_prior, (recipe.blend[0] * bool(whole.n_trees), recipe.blend[1])
+    prior = FIXED if recipe.directions else recipe.C or recipe.leaf_prior
+    blend = (recipe.blend[0] * bool(whole.n_trees), recipe.blend[1])
     centres, priors = np.array([recipe.intercept, recipe.slope, blend, (0, prior), (0, FIXED)], float).T
     groups = np.repeat(np.arange(len(priors)), [1, 1, 1, len(whole.leaf_values), 1])
     weight = batch.weight
     if recipe.favour_recent and not recipe.permute:
         weight = weight * (batch.block + 0.5) / (batch.block.max() + 1)
-    problem = Problem(
-        design, batch.label, weight, run.objective.base, run.objective.loss, centres[groups], groups
-    )
+    start = run.objective.base + run.objective.beside_trees(batch.offsets)
+    problem = Problem(design, batch.label, weight, start, run.objective.loss, centres[groups], groups)
     means, variances, _, convergence = solve(problem, priors, tolerance=recipe.tolerance)
-    intercept, slope, scale = means[:_TERMS].tolist()
+    if recipe.directions:  # a leaf that learned by itself, or a negative factor, could undo the trees' order
+        means[1:_DENSE] = means[1:_DENSE].clip(0)
+        means[_DENSE:] = variances[_DENSE:] = prior = 0
+    intercept, slope, scale = means[:_DENSE].tolist()
     if recipe.permute and whole.n_trees:
         extra = scale * (_averaging_gain(run.forests, batch.thinned(_COMPARED_ROWS), recipe.start) - 1)
         intercept, scale = intercept - extra * float(np.average(change, weights=weight)), scale + extra
     bounds = offsets([forest.n_trees for forest in run.forests])
-    weights = means[_TERMS:-1] + scale * whole.leaf_values
+    weights = means[_DENSE:-1] + scale * whole.leaf_values
     slope += scale * (recipe.start - 1)
     head = Head(
-        whole, bounds, weights, variances[_TERMS:-1], run.support, prior, intercept, slope, recipe.start
+        whole, bounds, weights, variances[_DENSE:-1], run.support, prior, intercept, slope, recipe.start
     )
     return head, convergence
 
 
 def _own_leaves(forests: list[Forest], features: Singles, fold: Ints, threads: int) -> Sparse:
     """Each row's leaves in its own forest. A last column, which is held at zero, pads the smaller forests."""
-    firsts = _TERMS + offsets([len(forest.leaf_values) for forest in forests])
+    firsts = _DENSE + offsets([len(forest.leaf_values) for forest in forests])
     indices = np.full((len(features), max(forest.n_trees for forest in forests)), firsts[-1], np.uint32)
     for at, forest in enumerate(forests):
         own, columns = np.flatnonzero(fold == at), (firsts[at] + forest.leaf_offsets[:-1]).astype(np.uint32)

@@ -108,7 +108,9 @@ class HistoryPass:
 def learn_block(prepared: Prepared, before: Entries, plan: Plan, objective: Objective) -> Entries:
     """The entries of a block's keys, once they have learned from it."""
     rows, encoded = prepared.rows, prepared.encoded
-    examples = Examples(encoded.x, np.full(rows.size, objective.base), *objective.targets(rows))
+    examples = Examples(
+        encoded.x, objective.base + objective.offsets(rows).sum(axis=1), *objective.targets(rows)
+    )
     beliefs = Learner(objective.clicks, plan.drift).learn(
         before["beliefs"], plan.priors[encoded.fields], examples
     )
@@ -126,14 +128,14 @@ def block(prepared: Prepared, before: Entries, factors: Singles, with_keys: bool
 
 
 def ratings(prepared: Prepared, plan: Plan, objective: Objective) -> list[Ratings]:
-    return rate(prepared.rows, plan.paired, *objective.targets(prepared.rows))
+    return rate(prepared.rows, plan.paired, *objective.net_targets(prepared.rows))
 
 
 def _prepare(plan: Plan, objective: Objective, read: Schema, used: Schema, *parts: Run) -> Prepared:
     rows = merge(*parts).rows.narrowed(read, used)
     encoded = plan.encode(rows)
     return Prepared(
-        rows, encoded, count_keys(encoded.x, *objective.targets(rows), rows.trials, len(encoded.keys))
+        rows, encoded, count_keys(encoded.x, *objective.net_targets(rows), rows.trials, len(encoded.keys))
     )
 
 

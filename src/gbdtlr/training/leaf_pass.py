@@ -35,6 +35,7 @@ class Step(NamedTuple):
 class _Found(NamedTuple):
     leaves: Positions  # [rows, trees]
     margins: Doubles
+    offsets: Doubles
     label: Doubles
     weight: Doubles
 
@@ -61,7 +62,9 @@ class LeafPass:
             if step.scored_by:
                 weights = Weights.of(objective, self.head, len(step.scored_by))
                 scored = executor.fetch(_score, step.block, found, weights, plan, objective)
-            beliefs = executor.fetch(_learn, found, own, learner, beliefs, head.prior, intercept, head.slope)
+            beliefs = executor.fetch(
+                _learn, found, own, learner, objective, beliefs, head.prior, intercept, head.slope
+            )
             self.head = replace(head, means=beliefs[:, 0].copy(), variances=beliefs[:, 1].copy())
             yield scored
 
@@ -72,17 +75,18 @@ def _find(block: Block, skipped: Ints, trees: Trees, objective: Objective) -> _F
         trees._replace(features=read_only(trees.features), blend=read_only(trees.blend)),
     )
     leaves, margins = np.empty((len(chosen), len(trees.first_leaves)), np.uint32), np.empty(len(chosen))
-    room = Trace.room(trees, _CACHED_ROWS)
+    room, offsets = Trace.room(trees, _CACHED_ROWS), np.empty((len(chosen), 2))
     for start in range(0, len(chosen), _CACHED_ROWS):
         part = slice(start, start + _CACHED_ROWS)
-        descend(trees, *block.inputs(chosen[part]), room._replace(margins=margins[part], leaves=leaves[part]))
+        trace = room._replace(margins=margins[part], offsets=offsets[part], leaves=leaves[part])
+        descend(trees, *block.inputs(chosen[part]), trace)
     label, weight = objective.targets(block.rows)
-    return _Found(leaves, margins, label[chosen], weight[chosen])
+    return _Found(leaves, margins, offsets, label[chosen], weight[chosen])
 
 
 def _score(block: Block, found: _Found, weights: Weights, plan: Plan, objective: Objective) -> Scored:
     predictions, unseen = np.empty((block.rows.size, 3)), np.zeros(block.rows.keys.shape[1], np.int64)
-    predict(weights, found.margins, found.leaves, predictions)
+    predict(weights, found.margins, found.offsets, found.leaves, predictions)
     count_unseen(read_only(plan.fields), read_only(block.entries["counts"]), block.x.indices, unseen)
     return Scored(restored(block.rows, objective.negatives_kept), predictions, unseen)
 
@@ -91,12 +95,12 @@ def _learn(
     found: _Found,
     own: slice,
     learner: Learner,
+    objective: Objective,
     beliefs: Doubles,
     prior: float,
     intercept: float,
     slope: float,
 ) -> Doubles:
     x = Sparse.one_hot(np.ascontiguousarray(found.leaves[:, own]))
-    return learner.learn(
-        beliefs, prior, Examples(x, intercept + slope * found.margins, found.label, found.weight)
-    )
+    fixed = intercept + slope * found.margins + objective.beside_trees(found.offsets)
+    return learner.learn(beliefs, prior, Examples(x, fixed, found.label, found.weight))

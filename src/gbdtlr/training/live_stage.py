@@ -53,7 +53,10 @@ def fit_live_stage(run: Learned) -> LiveStage:
         run.plan.drift,
     )
     recipe = live_recipe(run.recipe, run.options)
-    stacked = fit_head(grow_forests(replace(run, plan=plan, blocks=blocks, recipe=recipe)))
+    objective = msgspec.structs.replace(run.objective, terms=())  # the loop's margins have them
+    stacked = fit_head(
+        grow_forests(replace(run, plan=plan, blocks=blocks, recipe=recipe, objective=objective))
+    )
     head, arrays, validation = stacked.head, follower.arrays(), None
     arrays["leaves"] = np.vstack([np.column_stack([head.means, head.variances]), (0, _SHIFT_VARIANCE)])
     arrays["queue.leaves"] = np.zeros((len(arrays["queue.indices"]), np.diff(head.bounds).max()), np.uint16)

@@ -8,6 +8,8 @@ from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.options import option
 from gbdtlr.trees.parameters import main_names
 
+_WAYS = {"up": 1, "1": 1, "down": -1, "-1": -1}
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Options:
@@ -31,6 +33,10 @@ class Options:
         "COL", "Each row's number of impressions. The label then counts their clicks."
     )
     group: str | None = option("COL", "Rows with one value of it belong together, as a page view's ads do.")
+    position: str | None = option("COL", "Where the item was shown, as a number. Scoring may leave it out.")
+    monotone: Mapping[str, Any] = option(
+        "COL:WAY", "Numbers that only raise the score, or lower it: bid:up,price:down.", ()
+    )
     categorical: Sequence[str] = option("A,B", "Columns to take as categories only.", ())
     numeric: Sequence[str] = option("A,B", "Columns to take as numbers only.", ())
     list: Sequence[str] = option("A,B", "Columns to take as lists of items.", ())
@@ -85,7 +91,32 @@ class Options:
                 "A live model counts its traffic, so it trains on every impression: `--live` does not go with"
                 " `--weight`, `--trials`, `--negatives-kept` or `--preset classic`."
             )
+        if self.preset != "default" and (self.position or self.monotone):
+            raise GbdtlrError(
+                "`--preset classic` has only trees, so it takes no `--position` or `--monotone`."
+            )
+        object.__setattr__(self, "monotone", _directions(self.monotone or ()))
         object.__setattr__(self, "lightgbm", main_names(self.lightgbm or {}))
+        if self.monotone and "zero_as_missing" in (self.lightgbm or {}):
+            raise GbdtlrError(
+                "`--monotone` cannot hold with zero_as_missing, which takes 0 out of the order."
+            )
+
+
+def _directions(given: Any) -> dict[str, int]:
+    """From `"a:up,b:down"`, a list of such pieces, or a dict."""
+    pieces = given.split(",") if isinstance(given, str) else given
+    pairs = (
+        given.items() if isinstance(given, Mapping) else (str(piece).rpartition(":")[::2] for piece in pieces)
+    )
+    found: dict[str, int] = {}
+    for name, way in pairs:
+        direction = _WAYS.get(str(way).strip().lower())
+        if not direction or found.setdefault(str(name).strip(), direction) != direction:
+            raise GbdtlrError(
+                f"`--monotone` takes one way for each column, as in price:down,bid:up, not {quoted(given)}."
+            )
+    return found
 
 
 def _check(flag: str, value: Any, within: tuple[Any, ...]) -> None:

@@ -9,7 +9,7 @@ from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.parts import Scored, Summary
 from gbdtlr.runtime.arrays import Keys
 from gbdtlr.training.arranging import arrange
-from gbdtlr.training.forests import blend_factors, grow_forests
+from gbdtlr.training.forests import blend_factors, grow_forests, weigh_position
 from gbdtlr.training.head import Stacked, fit_head
 from gbdtlr.training.history import learn_history
 from gbdtlr.training.job import Job
@@ -20,6 +20,7 @@ from gbdtlr.training.permutations import learn_permuted
 from gbdtlr.training.planning import choose_plan
 from gbdtlr.training.roles import read
 from gbdtlr.training.stand_ins import with_stand_ins
+from gbdtlr.training.terms import with_average_position
 from gbdtlr.training.validation import held_groups, validate
 
 
@@ -33,13 +34,14 @@ def train(job: Job) -> Trained:
     planned = choose_plan(arrange(read(job)))
     groups = held_groups(planned)
     learned = blend_factors(learn_permuted(planned) if planned.recipe.permute else learn_history(planned))
+    learned = weigh_position(learned)
     stacked = fit_head(grow_forests(learned))
     if planned.recipe.forests == 1 and stacked.held_out:  # a lone forest has yet to see the held rows
         final = fit_head(grow_forests(replace(learned, held_from=len(learned.blocks))))
         stacked = replace(stacked, head=final.head, convergence=final.convergence)
-    model = _assemble(stacked, groups)
+    model = with_average_position(_assemble(stacked, groups), planned.typical)
     if job.options.live is not None:
-        model = replace(model, live=fit_live_stage(learned))
+        model = replace(model, live=fit_live_stage(replace(learned, objective=model.objective)))
     return Trained(model, stacked.held_out, groups)
 
 

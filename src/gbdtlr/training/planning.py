@@ -24,6 +24,7 @@ from gbdtlr.features.plan import (
     make_fields,
     quantile_binning,
 )
+from gbdtlr.features.terms import Term
 from gbdtlr.linear.batch import Problem, solve
 from gbdtlr.linear.design import Design
 from gbdtlr.model.parts import Objective, Profile
@@ -35,6 +36,7 @@ from gbdtlr.training.factor_choice import choose_factors
 from gbdtlr.training.prequential import DRIFT, prequential, trial_edges
 from gbdtlr.training.profile import make_profile
 from gbdtlr.training.recipe import Recipe, choose_recipe, sample_rows
+from gbdtlr.training.terms import fitted_term, loose_priors, term_binning
 
 _HELD_SHARE, _HELD_ROWS, _LEAST_HELD_ROWS = 0.15, 300_000, 8  # of the end of the order, to be measured
 _COARSE, _FINE = 8, 32  # bins: the first are crossed, and the two together smooth a number's effect
@@ -46,6 +48,7 @@ _NATIVE_VALUES = 32  # the trees split a category this small by its values
 _FIRST_PRIOR, _FIRST_BAG_PRIOR, _INTERCEPT_PRIOR = 0.05, 0.3, 0.1
 _TYPICAL_ROWS = 10_000
 _LEAST_FACTOR_BLOCKS = 8  # with fewer, a few large groups fill the log, and there are no folds
+_TERM_TOLERANCE = 1e-7  # a term and the fields share much, and part slowly
 _SEARCH_WORK = 80_000_000  # pairs times rows
 
 
@@ -68,6 +71,7 @@ class _Trial:
 
     plan: Plan
     encoded: Encoded
+    means: Doubles  # [keys]
     strength: np.ndarray  # [fields]: about the chi-square of each one's shrunken weights
 
 
@@ -84,6 +88,7 @@ def choose_plan(run: Arranged) -> Planned:
     planner = _Planner(run, recipe, objective, earlier.narrowed(ordered.schema, run.roles.schema))
     plan, gains = planner.choose()
     fitting, objective = None, planner.objective
+    recipe = replace(recipe, directions=_directions(plan, objective))
     if recipe.sweeps and held_from >= _LEAST_FACTOR_BLOCKS:
         paired, width = choose_factors(
             ordered,
@@ -123,6 +128,13 @@ def _with_factors(plan: Plan, paired: list[int]) -> Plan:
     return replace(plan, features=features, paired=np.array(paired, np.int64), blend=np.eye(1 + pairs)[0])
 
 
+def _directions(plan: Plan, objective: Objective) -> dict[int, int]:
+    features = plan.features.tolist()
+    return {
+        features.index((NUMBER, term.number)): term.direction for term in objective.terms if term.direction
+    }
+
+
 def _objective(run: Arranged, sample: Rows) -> Objective:
     schema, average = run.roles.schema, run.ordered.average
     if schema.task == "regression":
@@ -140,11 +152,17 @@ class _Planner:
         self._schema, self._rows, self._threads = run.roles.schema, run.ordered.rows, run.executor.threads
         self._recipe, self.sample, self.objective = recipe, sample, objective
         self._scalings = choose_scalings(self._schema, sample.bags, [DIRECTION] * sample.bags.per_row)
+        named = run.roles.directions | ({self._schema.position: 0} if self._schema.position else {})
+        # By number: the direction of each that is a term.
+        self._terms = {at: named[c.name] for at, c in enumerate(self._schema.numbers) if c.name in named}
 
     def choose(self) -> tuple[Plan, list[float]]:
         if self._recipe.rescale_weights:
             self._rescale(np.full(self.sample.size, self.objective.base))
-        binnings, columns = _binnings(self._schema, self.sample, range(len(self._schema.numbers)))
+        free = (number for number in range(len(self._schema.numbers)) if number not in self._terms)
+        binnings, columns = _binnings(self._schema, self.sample, free)
+        if self._terms:
+            self._fit_terms(binnings)
         trial = self._fit(binnings, [])
         if len(binnings) > _MANY_BINNINGS:
             strength = trial.strength[trial.plan.own_fields(len(self._schema.categories) + len(binnings))]
@@ -167,8 +185,36 @@ class _Planner:
         )
         return replace(plan, features=self._features(trial)), [cross.gain for cross in crosses]
 
-    def _fit(self, binnings: Records, crosses: list[Cross], known: Doubles | None = None) -> _Trial:
-        """Learn the fields' priors, starting from those `known` of the fields that are not crosses."""
+    def _fit_terms(self, others: Records) -> None:
+        """From here on, the sample's targets are net of them."""
+        sample, terms = self.sample, []
+        own = np.array([term_binning(number, sample.numbers[:, number]) for number in self._terms], BINNING)
+        trial = self._fit(np.concatenate([own, others]), [])
+        values, first = trial.plan.source_values(sample), len(self._schema.categories)
+        priors, fields = trial.plan.priors, trial.plan.own_fields(values.shape[1])
+        priors[fields] = np.maximum(priors[fields], loose_priors(values, values[:, first : first + len(own)]))
+        trial = self._fit(trial.plan.binnings, [], priors, exact=True)
+        for source, (number, edges) in enumerate(own.tolist(), first):
+            direction, edges = self._terms[number], tuple(edges[edges < np.inf].tolist())
+            term = Term(number, edges, (), 0.0, direction)
+            effects = trial.means[trial.encoded.x.indices[:, fields[source]]]
+            terms.append(fitted_term(term, values[:, source], effects, sample.weight, self.objective))
+        self.objective = msgspec.structs.replace(
+            self.objective, terms=tuple(terms), shares=(1.0, self._recipe.trend)
+        )
+
+    def _fit(
+        self,
+        binnings: Records,
+        crosses: list[Cross],
+        known: Doubles | None = None,
+        *,
+        exact: bool = False,
+    ) -> _Trial:
+        """Learn the fields' priors, starting from those `known` of the fields that are not crosses.
+
+        An `exact` fit keeps the priors, and converges on the weights.
+        """
         recipe, sample, objective = self._recipe, self.sample, self.objective
         singles = len(self._schema.categories) + len(binnings)
         sources = [(), *((source,) for source in range(singles + sample.bags.per_row))]
@@ -188,11 +234,15 @@ class _Planner:
         encoded = plan.encode(sample)
         design = Design(np.zeros((sample.size, 0)), encoded.x, len(encoded.keys), self._threads)
         groups, centre = encoded.fields.astype(np.int64), np.zeros(design.width)
-        problem = Problem(design, *objective.targets(sample), objective.base, objective.loss, centre, groups)
+        start = objective.base + objective.offsets(sample).sum(axis=1)
+        problem = Problem(design, *objective.targets(sample), start, objective.loss, centre, groups)
         rounds = 1 if recipe.C else max(recipe.evidence_rounds, 1)
-        means, variances, priors, _ = solve(problem, np.array(first), evidence_rounds=rounds)
+        rounds, tolerance = (0, _TERM_TOLERANCE) if exact else (rounds, None)
+        means, variances, priors, _ = solve(
+            problem, np.array(first), evidence_rounds=rounds, tolerance=tolerance
+        )
         strength = np.bincount(groups, np.square(means) * (1 / variances - 1 / priors[groups]), len(priors))
-        return _Trial(replace(plan, fields=make_fields(sources, priors)), encoded, strength)
+        return _Trial(replace(plan, fields=make_fields(sources, priors)), encoded, means, strength)
 
     def _search(self, trial: _Trial, columns: dict[int, int]) -> list[Cross]:
         recipe, sample, margins = (
@@ -206,7 +256,7 @@ class _Planner:
         most = min(int(np.sqrt(2 * _SEARCH_WORK / sample.size)), _MOST_CROSSED)
         chosen = sorted(sorted(columns, key=lambda source: -strength[source])[:most])
         values = trial.plan.source_values(sample)[:, chosen]
-        targets, loss = self.objective.targets(sample), self.objective.loss
+        targets, loss = self.objective.net_targets(sample), self.objective.loss
         search = CrossSearch(
             values,
             [columns[at] for at in chosen],
@@ -232,7 +282,7 @@ class _Planner:
         objective, sample = self.objective, self.sample
         if objective.clicks and (sample.weight == sample.trials).all():
             return
-        residual, curvature = objective.loss.slopes(objective.targets(sample)[0], sample.weight, margins)
+        residual, curvature = objective.loss.slopes(objective.net_targets(sample)[0], sample.weight, margins)
         if objective.clicks:  # the spread of a row's own trials adds to that of its label
             residual = np.hypot(residual, sample.weight * np.sqrt(sample.label * (1 - sample.label)))
         late = slice(sample.size // 2 if np.ptp(margins) else 0, None)
@@ -250,9 +300,8 @@ class _Planner:
         )
         wide = [field for field in (*own, *plan.crosses, *bags) if sizes[field] > _FEW_VALUES]
         wide = sorted(sorted(wide, key=lambda field: -trial.strength[field])[: recipe.histories])
-        features = [(NUMBER, number) for number in range(len(schema.numbers))] + [(MARGIN, 0)] * bool(
-            recipe.start
-        )
+        features = [(NUMBER, at) for at, codec in enumerate(schema.numbers) if codec.name != schema.position]
+        features += [(MARGIN, 0)] * bool(recipe.start)
         features += [(kind, field) for kind in (RATE, SHARE) for field in wide]
         for codec, field in zip(schema.categories, own, strict=True):
             if not codec.number and (recipe.ordinal or sizes[field] <= _NATIVE_VALUES):

@@ -24,7 +24,7 @@ def prequential(
     """Each row's margin, as the blocks before its own would have predicted it; and each of its bags' part."""
     learner, base = Learner(objective.clicks, DRIFT / rows.size), objective.base
     encoded = encoded or plan.encode(rows)
-    (label, weight), priors = objective.targets(rows), plan.priors[encoded.fields]
+    (label, weight), priors = objective.net_targets(rows), plan.priors[encoded.fields]
     beliefs, margins, parts = np.column_stack([np.zeros(len(priors)), priors]), [], []
     for part in (slice(*pair) for pair in pairwise(trial_edges(rows))):
         x = encoded.x.take(part)

@@ -11,6 +11,7 @@ _SMALL_LOG = 400_000  # rows; up to here, accuracy decides every setting
 _PERMUTED_CELLS = 25_000_000  # rows times columns; such a log is held in memory
 _TREE_CELLS = 30_000_000  # rows times columns, in the trees' sample
 _LEAST_PERMUTED = 32  # rows: a block each
+_ENOUGH_EVENTS = 500  # for the trees to rebuild a part of the margin
 _LIGHTGBM_NAMES = {
     "leaves": "num_leaves",
     "depth": "max_depth",
@@ -44,6 +45,10 @@ class Recipe:
     stop_early: bool = True
     leaves: int = 64  # which a mask can hold
     lightgbm: dict[str, Any] = field(default_factory=dict)
+    trend: float = (
+        0.5  # as `start`, of a monotone term. They can only steepen it, and it may be flat in places
+    )
+    directions: dict[int, int] = field(default_factory=dict)  # 1 or -1, by feature, where they are monotone
     # The head. Each pair is a weight's prior mean and variance.
     intercept: tuple[float, float] = (0, 0.02)
     slope: tuple[float, float] = (1, 0.002)  # on the linear margin
@@ -146,6 +151,7 @@ def _sized(recipe: Recipe, rows: int, events: float) -> Recipe:
         recipe,
         lightgbm=lightgbm,
         leaves=64 if rows > 50_000 else 32,
-        start=recipe.start if events >= 500 else 1.0,
+        start=recipe.start if events >= _ENOUGH_EVENTS else 1.0,
+        trend=recipe.trend if events >= _ENOUGH_EVENTS else 1.0,
     )
     return recipe if rows <= _SMALL_LOG else replace(recipe, **_LARGE)

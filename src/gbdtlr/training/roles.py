@@ -44,6 +44,7 @@ class Roles(NamedTuple):
     dropped: dict[str, str]  # column -> why
     notes: list[str]
     kept: frozenset[str]  # the user has named these as inputs
+    directions: dict[str, int]  # of the monotone columns
 
     def narrowed(self, columns: list[Codec], dropped: dict[str, str]) -> "Roles":
         """Without the dropped columns. One that tells rows apart and is called id becomes the row id."""
@@ -79,7 +80,8 @@ def open_training_log(
         None, (options.label, options.time, options.id, options.weight, options.trials, options.group)
     )
     typed = (name for kind in ("categorical", "numeric", *_BAGS) for name in getattr(options, kind))
-    return open_log(source, read, known=[*roles, *typed, *options.ignore], layout=layout)
+    terms = filter(None, [options.position, *options.monotone])
+    return open_log(source, read, known=[*roles, *typed, *terms, *options.ignore], layout=layout)
 
 
 def read(job: Job) -> Ingested:
@@ -131,6 +133,9 @@ def first_roles(log: Log, options: Options) -> tuple[Roles, list[str]]:
         role: name for role, name in log.implied.items() if name not in [*ignored, *named.values()]
     } | named
     special = [name for role, name in named.items() if role != "group"]
+    directions = {log.require(name): direction for name, direction in options.monotone.items()}
+    position = [log.require(options.position)] if options.position else []
+    numeric = [*(name for name in numeric if name not in [*position, *directions]), *position, *directions]
     if (group := named.get("group")) and group not in categorical:
         if group == named.get("id"):  # a page view's id may be the row id too
             special.remove(group)
@@ -145,13 +150,18 @@ def first_roles(log: Log, options: Options) -> tuple[Roles, list[str]]:
         Codec(name, name in numeric, name in categorical, bag=dict(bags).get(name)) for name in inputs
     )
     named |= {
+        "position": position[0] if position else None,
         "task": options.task,
         "independent": options.independent,
         "decimal": log.options.decimal,
         "layout": log.layout,
     }
     roles = Roles(
-        Schema(columns, log.header, **named), dict.fromkeys(ignored, "ignored"), [], frozenset(kept)
+        Schema(columns, log.header, **named),
+        dict.fromkeys(ignored, "ignored"),
+        [],
+        frozenset(kept),
+        directions,
     )
     return roles, [*inputs, *special]
 

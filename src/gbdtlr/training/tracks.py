@@ -71,13 +71,14 @@ def choose_tracks(
         features[:, at] = _followed(candidates[at], rows, judged, objective, pace)
 
     over_ranges(work, len(candidates), 1, threads)
-    label, weight = (part[judged] for part in objective.targets(rows))
+    label, weight = (part[judged] for part in objective.net_targets(rows))
     data = Dataset(features.reshape(len(judged), -1), label, weight, objective.base + margins[judged])
     (forest,) = grow(
         lambda _: (data, Dataset._make(part[:0] for part in data)),
         _FOREST | {"objective": objective.loss.value, "seed": seed},
         features=data.x.shape[1],
         categorical=[],
+        directions={},
         forests=1,
         trees=_TREES,
         threads=1,

@@ -103,7 +103,7 @@ def update(
 def _read(model: Fitted, log: Log, executor: Executor, force: bool, progress: Progress) -> Read:
     schema = model.schema
     roles = [schema.time, schema.weight, schema.trials]
-    for name in filter(None, roles):  # rows must be ordered and weighed as in training
+    for name in filter(None, [*roles, schema.position]):  # rows must be ordered and weighed as in training
         log.require(name)
     if schema.group and schema.group not in schema.inputs and log.find(schema.group):
         schema = replace(schema, columns=(*schema.columns, Codec(schema.group, category=True)))

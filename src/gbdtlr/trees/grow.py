@@ -12,6 +12,7 @@ from gbdtlr.runtime.arrays import Doubles, Singles
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.trees.forest import Forest
 from gbdtlr.trees.libraries.from_lightgbm import from_lightgbm
+from gbdtlr.trees.monotone import ordered
 
 _CHECK_EVERY = 5
 _PATIENCE = 1.19  # trees times the learning rate, without a gain
@@ -33,6 +34,7 @@ def grow(
     *,
     features: int,
     categorical: Sequence[int],
+    directions: Mapping[int, int],
     forests: int,
     trees: int,
     threads: int,
@@ -41,6 +43,7 @@ def grow(
     """Forests of up to `trees` trees each, whose leaf values add to their datasets' `start`.
 
     `datasets(forest)` gives the rows to train on, and those (if any) whose loss decides when to stop.
+    `directions` has 1 or -1 for each feature in which the trees must be monotone.
     """
     import lightgbm
 
@@ -48,6 +51,9 @@ def grow(
     params = {"verbosity": -1, **dense, **params, "num_threads": max(threads // forests, 1)}
     # Left to itself LightGBM times both ways of building histograms, and the model would depend on the winner.
     params |= {"deterministic": True, "force_col_wise" if features > _WIDE else "force_row_wise": True}
+
+    if directions:
+        params["monotone_constraints"] = [directions.get(feature, 0) for feature in range(features)]
 
     def data_set(rows: Dataset, reference: Any = None) -> Any:
         weight = None if (rows.weight == 1).all() else rows.weight
@@ -74,7 +80,11 @@ def grow(
         except lightgbm.basic.LightGBMError as fault:
             reason = quoted(str(fault).partition(" at /")[0], 300)
             raise GbdtlrError(f"LightGBM refused its parameters: {reason}") from None
-        return own[0].submit(lambda: [from_lightgbm(made, kept) for made in boosters]).result()
+        return (
+            own[0]
+            .submit(lambda: [ordered(from_lightgbm(made, kept), directions) for made in boosters])
+            .result()
+        )
 
 
 def _boost(
