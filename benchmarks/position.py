@@ -20,17 +20,21 @@ import gbdtlr
 
 SEEDS, SLOTS = 3, 8
 # The items, the noise of the earlier ranker, and whether position multiplies the probability rather than the odds.
+# Last, how much the ranker favours some items for no good reason.
 LOGS = {
     "300 items": (300, 0.6, False),
     "300 items, examination model": (300, 0.6, True),
     "3,000 items": (3000, 0.3, False),
+    "300 items, a ranker with favourites": (300, 0.6, False, 2),
 }
 
 
-def ranked(pages, seed, items, noise, examined):
+def ranked(pages, seed, items, noise, examined, prejudice=0):
     relevance, random = np.random.default_rng(7).normal(0, 0.8, items), np.random.default_rng(seed)
     shown = random.integers(items, size=(pages, SLOTS))
-    order = np.argsort(random.normal(0, noise, shown.shape) - relevance[shown])
+    order = np.argsort(
+        random.normal(0, noise, shown.shape) - (relevance + prejudice * np.roll(relevance, 1))[shown]
+    )
     shown, position = np.take_along_axis(shown, order, 1).ravel(), np.tile(np.arange(1, SLOTS + 1), pages)
     merit = relevance[shown]
     chance = expit(merit - 1) / position if examined else expit(merit - 1.3 - 0.9 * np.log(position))

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import gbdtlr
+
 
 def calibration(model, fed, truth, rows):
     return model.backtest(fed)["scores"][rows].sum() / truth.click[rows].sum()
@@ -36,3 +38,16 @@ def test_a_clock_that_was_fooled_comes_back(feed, live_model, play):
         -np.log(np.where(log.click[-900:], own[-900:], 1 - own[-900:])).mean() for own in (usual, scores)
     ]
     assert losses[1] < 1.03 * losses[0]
+
+
+def test_a_backtest_says_that_learning_paused(feed, live_model):
+    with pytest.warns(gbdtlr.GbdtlrWarning, match="Learning was paused for"):
+        live_model.backtest(feed[1].assign(click=0 * feed[1].click + (feed[1].index < 900)))
+
+
+def test_a_wild_amount_is_not_learned(feed):
+    train, test = (part.assign(click=3.0 * part.click) for part in (feed[0][-4000:], feed[1][:900]))
+    model = gbdtlr.train(train, "click", time="time", live="0s", task="regression", trees=5)
+    wild = test.assign(click=test.click.mask(test.index == 30, 1e12))
+    usual, found = (model.backtest(own)["scores"] for own in (test, wild))
+    assert np.abs(found - usual).mean() < 0.05

@@ -37,14 +37,15 @@ def backtest(model: Fitted, log: Log, every: object, asked: Asked, executor: Exe
         timed=True,
     )
     timeline = Timeline(log, reading, question, executor)
-    (play, how), scores = player(model, timeline, every, executor), np.empty(timeline.rows)
+    (play, how, notes), scores = player(model, timeline, every, executor), np.empty(timeline.rows)
 
     def measured() -> Iterator[Task[Measured]]:
         for stretch in timeline.stretches():
             scores[stretch.numbers] = own = play(stretch.rows)
             yield executor.submit(_measure, model, question, stretch, own)
 
-    return Backtest(conclude(model, question, measured(), executor, how), scores)
+    found = conclude(model, question, measured(), executor, how)
+    return Backtest(dataclasses.replace(found, notes=found.notes + notes()), scores)
 
 
 def _measure(model: Fitted, question: Question, stretch: Stretch, scores: Doubles) -> Measured:

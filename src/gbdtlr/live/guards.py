@@ -20,6 +20,7 @@ _FAULTS = 0.1, 5.0
 _HELD_FROM = 0.25  # of the patience: from there, labels are passed over while the evidence comes in
 # In nats. A sound feed of independent clicks gives the least about once in e^30 clicks, and the most is some 300 lost.
 _PATIENCE = 30.0, 300.0
+_WILD = 10  # times the largest amount
 _USUAL_CLICKS = 500  # that the long-run averages span: the ten or so that raise a doubt hardly move them
 _GOLDEN = (math.sqrt(5) - 1) / 2  # the fractions of its multiples are evenly spread
 
@@ -61,6 +62,14 @@ def judge_feed(clock: Any, patience: float, expected: float, clicked: bool) -> i
         elif evidence == 0 and clock.fault == side + 1:
             clock.fault = 0
     return verdict
+
+
+@scanner
+def is_wild(clock: Any, patience: float, label: float) -> bool:
+    """Whether an amount is far beyond all of those that were known to be sound. One could swamp every weight."""
+    if patience == np.inf:
+        clock.largest = max(clock.largest, abs(label))
+    return abs(label) > _WILD * clock.largest
 
 
 @scanner

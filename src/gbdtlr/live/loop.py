@@ -17,7 +17,7 @@ from gbdtlr.features.tree_features import Baseline, fill_features
 from gbdtlr.linear.design import Sparse
 from gbdtlr.linear.learner import MEAN, VARIANCE, learn_row
 from gbdtlr.live import recency
-from gbdtlr.live.guards import is_believed, judge_feed, note_label, stand_in
+from gbdtlr.live.guards import is_believed, is_wild, judge_feed, note_label, stand_in
 from gbdtlr.live.state import State, position
 from gbdtlr.model.live_stage import BELIEF, LEARNED_AT, PRIOR, SOUND, TRACK_FEATURES, WEIGHT_COLUMNS, WITHHELD
 from gbdtlr.model.scoring import link
@@ -242,7 +242,9 @@ def _close(setup: Setup, state: State, at: int) -> None:
     expected = 1 / (1 + np.exp(-baseline.base - impression.margin)) if baseline.clicks else impression.margin
     reported, weight, number = impression.label != setup.unreported, impression.weight, clock.dropped + at
     verdict = judge_feed(clock, setup.patience, expected if baseline.clicks else clock.reported, reported)
+    verdict = WITHHELD if is_wild(clock, setup.patience, impression.label) else verdict
     impression.verdict = max(impression.verdict, verdict)
+    clock.withheld += verdict == WITHHELD
     clock.level += _LEVEL_STEP * (expected - clock.level)
     if verdict == SOUND:
         label = heard = impression.label

@@ -48,25 +48,12 @@ FEED_STATES = "sound", "stopped", "flooding"  # by the clock's `fault`
 # long-run share of rows with a click or an amount, and their mean label; `level` is the recent mean prediction.
 CLOCK = np.dtype(
     [
-        *(
-            (name, "<f8")
-            for name in (
-                "now",
-                "active",
-                "doubted_at",
-                "leapt_from",
-                "most_evidence",
-                "reported",
-                "usual",
-                "level",
-            )
-        ),
+        *((name, "<f8") for name in ("now", "active", "doubted_at", "leapt_from")),
+        *((name, "<f8") for name in ("most_evidence", "reported", "usual", "level", "largest")),
         ("traffic", "<f8", (PACES,)),
         ("evidence", "<f8", (2,)),
-        *(
-            (name, "<i8")
-            for name in ("open", "untaught", "unseen", "end", "dropped", "doubts", "doubted", "fault")
-        ),
+        *((name, "<i8") for name in ("open", "untaught", "unseen", "end", "dropped")),
+        *((name, "<i8") for name in ("doubts", "doubted", "fault", "withheld")),
     ]
 )
 # Each array's type and dimensions. A name ends in "keys" for each row of the array that it starts like.

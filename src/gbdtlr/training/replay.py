@@ -85,10 +85,13 @@ def _numbered(stretch: Stretch, first: int) -> Stretch:
     return stretch._replace(numbers=stretch.numbers + first)
 
 
-def player(
-    model: Fitted, timeline: Timeline, every: object, executor: Executor
-) -> tuple[Callable[[Rows], Doubles], str]:
-    """What scores each stretch in turn and learns from it; and how it does that, in words."""
+class Player(NamedTuple):
+    play: Callable[[Rows], Doubles]  # scores each stretch in turn, and learns from it
+    how: str
+    notes: Callable[[], list[str]] = list  # once it has played
+
+
+def player(model: Fitted, timeline: Timeline, every: object, executor: Executor) -> Player:
     dated = model.schema.time_format != ORDER
     if model.live:
         if every is not None:
@@ -101,9 +104,9 @@ def player(
                 f"About {early:.0%} of the log's rows are older than the newest that the model has met, so it would"
                 " know their future. Backtest on a later log, or train on an earlier one."
             )
-        return (
-            engine.run,
-            f"replayed row by row, with each label known {spelt_duration(model.live.pace.delay, dated=dated)} later",
+        delay = spelt_duration(model.live.pace.delay, dated=dated)
+        return Player(
+            engine.run, f"replayed row by row, with each label known {delay} later", lambda: _pauses(engine)
         )
     if every is None and not dated:
         raise GbdtlrError("The time column holds no dates, so pass `--every` with a number in its own units.")
@@ -112,9 +115,15 @@ def player(
         raise GbdtlrError(
             f"That would be over {_MOST_PERIODS:,} updates. Pass a longer `--every`, or train with `--live`."
         )
-    return _Updater(
-        model, period, executor
-    ).run, f"replayed with an update every {spelt_duration(period, dated=dated)}"
+    how = f"replayed with an update every {spelt_duration(period, dated=dated)}"
+    return Player(_Updater(model, period, executor).run, how)
+
+
+def _pauses(engine: Engine) -> list[str]:
+    rows = int(engine.state.clock["withheld"][0] - engine.stage.arrays["clock"]["withheld"][0])
+    return [
+        f"Learning was paused for {rows:,} rows, whose labels were far from the usual, as a broken feed's are."
+    ] * bool(rows)
 
 
 class _Updater:
