@@ -11,6 +11,7 @@ from gbdtlr.evaluation.slices import Periods
 from gbdtlr.logs.log import open_log
 from gbdtlr.model.measuring import evaluate
 from gbdtlr.model.question import Asked
+from gbdtlr.report.tables import with_margin
 from gbdtlr.runtime.executor import LocalExecutor
 
 
@@ -68,6 +69,16 @@ def test_periods_widen_with_the_span_and_skip_missing_times():
     near, far = (Periods.of(np.array(times), rows) for times in ([0, 10.0], [1e9, np.nan]))
     assert near.width == 1
     assert [part.units for part in (near + far).moments.values()] == [2, 1]
+
+
+def test_a_narrow_interval_gets_a_digit_more():
+    assert with_margin(0.976, (0.972, 0.98), ".2f") == "0.976 ± 0.004"
+    assert with_margin(0.5, (0.5, 0.5), ".2f") == "0.50 ± 0.00"
+
+
+def test_a_baseline_that_the_model_takes_as_an_input_is_pointed_out(models, later):
+    with pytest.warns(gbdtlr.GbdtlrWarning, match="takes 'noise' as an input.*ignore="):
+        models["default"].evaluate(later, baseline="noise")
 
 
 def test_rows_of_one_class_still_give_a_page(models, later):

@@ -183,11 +183,54 @@ def test_amounts_are_written_out(later, days):
     assert f"{model.evaluate(later)['rmse']:,.0f}" in model.report(later).html()
 
 
-def test_crosses_of_the_same_columns_have_names_of_their_own():
+@pytest.fixture(scope="module")
+def shops():
+    """A day means little but with its shop."""
     random = np.random.default_rng(0)
     log = pd.DataFrame({"day": random.integers(1, 61, 20_000), "shop": random.choice(list("abcdef"), 20_000)})
     shop = log.shop.map(ord)
     odds = 1.5 * np.sin(log.day / 8 + shop) + random.normal(size=(61, 200))[log.day, shop]
-    model = gbdtlr.train(log.assign(y=odds > random.logistic(size=20_000)), "y", trees=2, threads=1)
-    names = [cross.name for cross in model.explain().crosses]
+    log = log.assign(y=odds > random.logistic(size=20_000))
+    return gbdtlr.train(log, "y", trees=2, threads=1), log
+
+
+def test_a_column_that_acts_through_a_cross_is_shown_with_its_partner(shops):
+    model, log = shops
+    (day,) = (effect for effect in model.report(log).effects if effect.column == "day")
+    assert re.match("Its effect depends on shop: it raises .*, and lowers", sentence(day, True))
+    for level in day.pairs:
+        low, high, shop = re.fullmatch(r"day is (\d+) to (\d+) and shop is (.)", level.value).groups()
+        rows = log[log.day.between(int(low), int(high)) & (log.shop == shop)]
+        assert (level.rows, level.actual) == (len(rows), pytest.approx(rows.y.mean()))
+        assert (level.effect > 0) == (level.actual > log.y.mean())
+
+
+def test_plain_columns_are_spoken_of_plainly():
+    random = np.random.default_rng(0)
+    log = pd.DataFrame({"slots": random.integers(1, 9, 3000), "member": random.random(3000) < 0.5})
+    log = log.assign(
+        y=random.random(3000) < 0.05 + 0.4 * (log.slots < 3) + 0.01 * (8 - log.slots) * log.member
+    )
+    with mock.patch("gbdtlr.report.effects._IMPORTANT", 0):
+        report = gbdtlr.train(log, "y", trees=3, threads=1).report(log)
+    assert {level.value.lower() for level in report.effects[1].levels} == {"true", "false"}
+    texts = {text for rule in report.rules.held for text in rule.conditions}
+    assert "slots is under 3" in texts and not any(re.search(r"\d to \d|any", text) for text in texts)
+
+
+def test_integers_that_act_as_codes_are_not_cut_into_ranges():
+    random = np.random.default_rng(0)
+    log = pd.DataFrame({"c7": random.integers(80, size=8000), "age": random.integers(80, size=8000)})
+    log = log.assign(y=random.normal(size=80)[log.c7] + log.age / 30 - 2 > random.logistic(size=8000))
+    found = gbdtlr.train(log[:6000], "y", trees=2, threads=1).report(log[6000:]).effects
+    assert {effect.column: effect.kind for effect in found} == {"c7": "history", "age": "ranges"}
+
+
+def test_a_page_hides_the_rare_values_of_any_column(churn, log):
+    page = churn.report(log[:300].assign(ref=[f"Z{at:04d}" for at in range(300)]), by="ref:2").html()
+    assert "(hidden 2)" in page and "Z000" not in page
+
+
+def test_crosses_of_the_same_columns_have_names_of_their_own(shops):
+    names = [cross.name for cross in shops[0].explain().crosses]
     assert names and len(set(names)) == len(names) and set(names) <= {"day x shop", "day (ranges) x shop"}

@@ -12,7 +12,7 @@ from gbdtlr.logs.log import Log, open_log
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.model import file, measuring
 from gbdtlr.model.findings import Findings as Findings
-from gbdtlr.model.fitted import Fitted
+from gbdtlr.model.fitted import Fitted as Fitted
 from gbdtlr.model.output import Written, scores_kind, write_parts, write_predictions, write_scores
 from gbdtlr.model.question import Asked as Asked
 from gbdtlr.report import REPORT

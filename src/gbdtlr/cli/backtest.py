@@ -38,7 +38,7 @@ def backtest(
         terminal.show_json(done.as_dict() | terminal.noted(done.findings) | written)
         return
     terminal.show_evaluation(done.findings.evaluation)
-    terminal.say(results.legend(opened.model, done.findings.evaluation))
+    terminal.show_legend(opened.model, done.findings.evaluation)
     print(f"\nIn periods of {results.period_length(done.findings)}:\n{results.periods(done.findings).text()}")
     terminal.noted(done.findings)
     if written:

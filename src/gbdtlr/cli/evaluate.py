@@ -31,7 +31,6 @@ def evaluate(
 ) -> None:
     """Measure a model on a labelled log."""
     from gbdtlr.api.commands import Asked, Opened
-    from gbdtlr.report.results import legend
 
     asked = Asked(
         by=shared.names(by),
@@ -46,7 +45,7 @@ def evaluate(
         terminal.show_json(found.as_dict() | terminal.noted(found) | ({"report": report} if report else {}))
         return
     terminal.show_evaluation(found.evaluation)
-    terminal.say(legend(opened.model, found.evaluation))
+    terminal.show_legend(opened.model, found.evaluation)
     terminal.show_confusion(found)
     terminal.show_segments(found)
     if report:

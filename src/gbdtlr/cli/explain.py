@@ -19,7 +19,7 @@ def explain(
         int | None,
         Option(min=1, metavar="N", help="Break this row's score down. The first row of data is 1."),
     ] = None,
-    rules: Annotated[int, Option(min=0, metavar="N", help="The most rules to show.")] = 10,
+    rules: Annotated[int, Option(min=0, metavar="N", help="The most leaves to show.")] = 10,
     as_json: shared.Json = False,
     *,
     read: ReadOptions,

@@ -11,7 +11,7 @@ from gbdtlr.report import tables
 from gbdtlr.runtime.errors import printable, with_flags
 
 if TYPE_CHECKING:
-    from gbdtlr.api.commands import Findings
+    from gbdtlr.api.commands import Findings, Fitted
     from gbdtlr.evaluation.metrics import Evaluation, Figures
     from gbdtlr.training.job import Progress
 
@@ -45,6 +45,15 @@ def show_evaluation(evaluation: "Evaluation") -> None:
     show_figures(models, clicks=evaluation.confusion is not None)
     if evaluation.groups:
         print(f"\n{results.ranks(evaluation, models).text().strip(chr(10))}")
+
+
+def show_legend(model: "Fitted", evaluation: "Evaluation") -> None:
+    from gbdtlr.report import results
+
+    ideals = (
+        "NE is ideally 0, and about 1 for the average. Calibration, predicted over actual, is ideally 1. "
+    )
+    say(ideals * bool(evaluation.confusion) + results.legend(model, evaluation))
 
 
 def show_confusion(findings: "Findings") -> None:

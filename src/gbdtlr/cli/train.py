@@ -37,7 +37,6 @@ def train(
     """Train a model on a log."""
     started = time.perf_counter()
     from gbdtlr.api.training import run
-    from gbdtlr.report.results import legend
 
     asked: Any = {"test": test, "report": report, "by": shared.names(by), "threshold": threshold}
     with terminal.progress() as progress:
@@ -66,7 +65,7 @@ def train(
         print()
         terminal.show_evaluation(evaluation)
     if first := next(filter(None, figures.values()), None):
-        terminal.say(legend(model, first))
+        terminal.show_legend(model, first)
     else:
         print("There are no figures: the model cannot be measured on this log. Use --test.")
     if done.findings:

@@ -208,7 +208,9 @@ def conclude(
         sums.tally,
         sums.gaps.rows,
         sums.gaps.as_dict(model.schema),
-        [] if held_out else label_notes(model, outcome, sums.tally, question.negatives_kept),
+        []
+        if held_out
+        else label_notes(model, outcome, sums.tally, question.negatives_kept) + question.notes(),
         by,
         periods.slices(yardstick, model.schema.time_format != ORDER) if periods else [],
         periods.width if periods else None,

@@ -84,6 +84,14 @@ class Question:
         )
         return question, dataclasses.replace(reading, names=names)
 
+    def notes(self) -> list[str]:
+        if self.baseline not in self.schema.inputs:
+            return []
+        return [
+            f"The model takes {quoted(self.baseline)} as an input, so its gain is what it adds to that score, and it"
+            f" cannot replace the model that made it. For a rival, train with `--ignore {quoted(self.baseline)}`."
+        ]
+
     def groups(self, batch: Batch) -> Keys:
         if not self.group:
             return no_groups(batch.rows)

@@ -100,9 +100,9 @@ def _learned(model: Fitted, sample: Sample) -> tuple[Explanation, list[Effect], 
     for codec, own in zip(model.schema.columns, contributions.T, strict=True):
         name = codec.column if codec.link == "item" and codec.column in worded else codec.name
         parts[name] = parts.get(name, 0) + own  # the trees' flag for a common item goes with its list
-    facets = by_importance(Facet.all(model, sample), parts)
+    important = by_importance(facets := Facet.all(model, sample), parts)
     return (
         explain(model, spread(attribution.to_columns(contributions), sample.rows.weight)),
-        list(effects(facets, parts)),
-        subgroups(sample, facets, clicks) if 0 < sample.mean < 1 or not clicks else None,
+        effects(facets, important, parts),
+        subgroups(sample, important, clicks) if 0 < sample.mean < 1 or not clicks else None,
     )

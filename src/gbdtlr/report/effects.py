@@ -1,5 +1,6 @@
 """How each important column's values or ranges move the score, beside what actually happened to their rows."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Literal
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from gbdtlr.evaluation.metrics import LABEL, ROWS, WEIGHT
 from gbdtlr.evaluation.ranges import Ranges
-from gbdtlr.evaluation.slices import is_small
+from gbdtlr.evaluation.slices import LEAST_UNITS, is_small
 from gbdtlr.features import store
 from gbdtlr.features.plan import item_keys
 from gbdtlr.report.contributions import spread
@@ -23,6 +24,10 @@ _RANGES = [0.03, 0.12, 0.3, 0.5, 0.7, 0.88, 0.97]  # quantiles; a column often a
 _HISTORY_RANGES = [0.1, 0.3, 0.5, 0.7, 0.9]
 _COVERED = 0.5  # the share of the rows that a category's commonest values must have, to speak for it
 _TOLD = 1 / 3  # the share of the variance of its contributions that a column's levels should explain
+_CLEARER = (
+    2  # a column is shown with another if their pairs of levels explain so many times what it does alone
+)
+_PAIRS = 2  # that are shown, of those that raise the score and of those that lower it
 _CODES = 2  # integers are codes if their values explain so many times what their ranges do
 
 Kind = Literal["ranges", "values", "items", "history"]
@@ -42,7 +47,10 @@ class Effect(msgspec.Struct, frozen=True):
     column: str
     kind: Kind
     levels: list[Level]
-    depends_on: list[str]  # the columns that it is crossed with, if its own levels tell little of its effect
+    # If its own levels tell little of its effect: the columns that it is crossed with, and the pairs of a level
+    # of each that matter most, highest first.
+    depends_on: list[str]
+    pairs: list[Level]
 
 
 def by_importance(facets: dict[str, Facet], parts: dict[str, Doubles]) -> list[Facet]:
@@ -52,33 +60,76 @@ def by_importance(facets: dict[str, Facet], parts: dict[str, Doubles]) -> list[F
     return [facets[name] for name in sorted(sizes, key=lambda name: -sizes[name]) if sizes[name] > least]
 
 
-def effects(facets: list[Facet], parts: dict[str, Doubles]) -> Iterator[Effect]:
-    """Of the first columns that have two levels or more."""
-    wanted = _MOST_COLUMNS
-    for facet in facets:
-        sample, own = facet.sample, parts[facet.codec.name]
-        weight = sample.rows.weight
-        own = own - np.average(own, weights=weight)
-        kind, cut = _cut(facet, own)
-        levels = []
-        for name, rows in (part for part in cut if part.rows.any()):
-            found, effect = sample.moments(rows), float(np.average(own[rows], weights=weight[rows]))
-            actual, small = (
-                float(found.sums[LABEL] / found.sums[WEIGHT]),
-                is_small(found, facet.model.objective.clicks),
-            )
-            levels.append(Level(name, effect, round(found.sums[ROWS]), actual, small))
-        if kind in ("values", "items") and facet.codec.clock != "weekday":
-            levels.sort(key=lambda level: (level.value == REST, -level.effect))
-        if len(levels) > 1:
-            told = _explained(cut, own, weight) >= _TOLD * float(weight @ np.square(own))
-            yield Effect(facet.codec.name, kind, levels, [] if told or kind == "items" else _partners(facet))
-            if not (wanted := wanted - 1):
-                return
+def effects(facets: dict[str, Facet], important: list[Facet], parts: dict[str, Doubles]) -> list[Effect]:
+    """Of the first important columns that have two levels or more."""
+    found = (_effect(facet, facets, parts) for facet in important)
+    return list(itertools.islice((effect for effect in found if len(effect.levels) > 1), _MOST_COLUMNS))
+
+
+def _effect(facet: Facet, facets: dict[str, Facet], parts: dict[str, Doubles]) -> Effect:
+    name, weight = facet.codec.name, facet.sample.rows.weight
+    own = _centred(parts[name], weight)
+    kind, cut = _cut(facet, own)
+    levels = [_level(facet, part, own) for part in cut if part.rows.any()]
+    if kind in ("values", "items") and facet.codec.clock != "weekday":
+        levels.sort(key=lambda level: (level.value == REST, -level.effect))
+    alone = _explained(cut, own, weight)
+    if kind == "items" or alone >= _TOLD * _variance(own, weight):
+        return Effect(name, kind, levels, [], [])
+    partners, pairs = _partners(facet), []
+    if len(partners) == 1 and partners[0] in parts and kind != "history":
+        other = facets[partners[0]]
+        pairs = list(_pairs(name, cut, other, _centred(parts[other.codec.name], weight)))
+    clear = _explained(pairs, own, weight) > _CLEARER * alone
+    return Effect(name, kind, levels, partners, _weightiest(facet, pairs, own) if clear else [])
+
+
+def _centred(part: Doubles, weight: Doubles) -> Doubles:
+    return part - float(np.average(part, weights=weight))
+
+
+def _level(facet: Facet, part: Part, own: Doubles) -> Level:
+    found = facet.sample.moments(part.rows)
+    return Level(
+        value=part.name,
+        effect=float(np.average(own[part.rows], weights=facet.sample.rows.weight[part.rows])),
+        rows=round(found.sums[ROWS]),
+        actual=float(found.sums[LABEL] / found.sums[WEIGHT]),
+        small=is_small(found, facet.model.objective.clicks),
+    )
+
+
+def _pairs(name: str, cut: list[Part], other: Facet, theirs: Doubles) -> Iterator[Part]:
+    """A level of each of two columns, where enough rows have both."""
+    kind, second = _cut(other, theirs)
+    for one, two in itertools.product(cut, second if kind in ("ranges", "values") else []):
+        if REST not in (one.name, two.name) and (rows := one.rows & two.rows).sum() >= LEAST_UNITS:
+            yield Part(f"{name} is {one.name} and {other.codec.name} is {two.name}", rows)
+
+
+def _by_effect(cut: list[Part], own: Doubles, weight: Doubles) -> list[Part]:
+    """First those that move the most rows furthest."""
+    return sorted(cut, key=lambda part: -_explained([part], own, weight))
+
+
+def _weightiest(facet: Facet, pairs: list[Part], own: Doubles) -> list[Level]:
+    weight = facet.sample.rows.weight
+    pairs = _by_effect(pairs, own, weight)
+    sides = ([part for part in pairs if side * (weight * own)[part.rows].sum() > 0] for side in (1, -1))
+    levels = [_level(facet, part, own) for side in sides for part in side[:_PAIRS]]
+    return sorted(levels, key=lambda level: -level.effect)
+
+
+def _variance(own: Doubles, weight: Doubles) -> float:
+    """Of a centred contribution, times the rows' weight."""
+    return float(np.sum(weight * np.square(own)))
 
 
 def _explained(cut: list[Part], own: Doubles, weight: Doubles) -> float:
-    return sum(float(weight[rows] @ own[rows]) ** 2 / weight[rows].sum() for _, rows in cut if rows.any())
+    """The part of `_variance` that lies between the levels."""
+    return sum(
+        float(np.sum(weight[rows] * own[rows])) ** 2 / weight[rows].sum() for _, rows in cut if rows.any()
+    )
 
 
 def _partners(facet: Facet) -> list[str]:
@@ -90,25 +141,29 @@ def _partners(facet: Facet) -> list[str]:
 
 
 def _cut(facet: Facet, own: Doubles) -> tuple[Kind, list[Part]]:
-    weight, values = facet.sample.rows.weight, facet.values(FEW_VALUES)
-    if facet.codec.bag:
-        return "items", values
-    rest = ~np.any([np.zeros(len(own), bool), *(part.rows for part in values)], axis=0)
-    covered = 1 - np.average(rest, weights=weight) >= _COVERED
+    weight = facet.sample.rows.weight
+    if facet.codec.bag:  # the commonest words, such as `and`, are seldom those that matter
+        return "items", _by_effect(facet.values(), own, weight)[:FEW_VALUES]
+    scale, (kind, cut) = facet.scale(), _as_category(facet)
+    if not scale:
+        return kind, cut
+    ranges = list(scale.parts(_RANGES))
+    least = max(
+        _CODES * _explained(ranges, own, weight), _TOLD * _variance(own, weight) * (kind == "history")
+    )
+    return (
+        (kind, cut) if not facet.codec.clock and _explained(cut, own, weight) > least else ("ranges", ranges)
+    )
 
-    if scale := facet.scale():
-        ranges = list(scale.parts(_RANGES))
-        if (
-            not covered
-            or facet.codec.clock
-            or _explained(values, own, weight) <= _CODES * _explained(ranges, own, weight)
-        ):
-            return "ranges", ranges
-    if covered:
-        if facet.codec.clock and (numbers := facet.numbers) is not None:
-            values.sort(key=lambda part: numbers[part.rows][0])
-        return "values", [*values, Part(REST, rest)]
-    return "history", [] if facet.keys is None else _by_history(facet)
+
+def _as_category(facet: Facet) -> tuple[Kind, list[Part]]:
+    rows, values = facet.sample.rows, facet.values(FEW_VALUES)
+    rest = ~np.any([np.zeros(rows.size, bool), *(part.rows for part in values)], axis=0)
+    if 1 - np.average(rest, weights=rows.weight) < _COVERED:
+        return "history", [] if facet.keys is None else _by_history(facet)
+    if facet.codec.clock and (numbers := facet.numbers) is not None:
+        values.sort(key=lambda part: numbers[part.rows][0])
+    return "values", [*values, Part(REST, rest)]
 
 
 def _by_history(facet: Facet) -> list[Part]:

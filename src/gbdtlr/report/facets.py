@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -25,6 +26,8 @@ from gbdtlr.runtime.wording import BLANK, TIME_UNITS, counted, short_amount
 FEW_VALUES = 12  # that are each shown by themselves, as months are
 _COMMON = 0.005  # of the rows; a rarer value may be one person's, whatever its column is called
 _SLIP = 64  # seconds that a date may have lost as a 32-bit float
+_UNITS = {"year": 365.25 * TIME_UNITS["day"], **TIME_UNITS}
+_FIRST_UNIT = re.compile(r" [a-z]+( ago)?(?= to )")  # a range says its unit once, as in `2 to 5 days`
 
 
 class Part(NamedTuple):
@@ -66,15 +69,17 @@ class Scale(NamedTuple):
 
     def ranges(self, shares: list[float]) -> Ranges:
         """One for each value if there are few, or else with edges near these quantiles."""
-        distinct = np.unique(self.numbers[np.isfinite(self.numbers)])
-        ranges = Ranges.of(self.numbers, shares)._replace(spell=self.spell)
+        ranges, distinct = Ranges.of(self.numbers, shares)._replace(spell=self.spell), self._distinct()
         if len(distinct) > FEW_VALUES:
             return ranges
         return ranges._replace(edges=[Edge(float(str(value))) for value in distinct[1:]])
 
+    def _distinct(self) -> Any:
+        return np.unique(self.numbers[np.isfinite(self.numbers)])
+
     def parts(self, shares: list[float], *, spanning: bool = False) -> Iterator[Part]:
         """The ranges in order, with every run of them too if `spanning`; then the missing numbers."""
-        ranges = self.ranges(shares)
+        ranges, few = self.ranges(shares), len(self._distinct()) <= FEW_VALUES
         places, edges = ranges.places(self.numbers), [None, *ranges.edges, None]
         filled = np.unique(places[~np.isnan(self.numbers)]).tolist()
         runs = itertools.combinations_with_replacement(filled, 2) if spanning else ((at, at) for at in filled)
@@ -83,11 +88,16 @@ class Scale(NamedTuple):
             name = ranges.name(
                 None if first == filled[0] else edges[first], None if last == filled[-1] else edges[last + 1]
             )
-            if numbers.min() == numbers.max() and np.isfinite(numbers[0]) and len(numbers) > 1:
-                name = self.spell(float(str(numbers[0])))
+            low, high = (float(str(end)) for end in (numbers.min(), numbers.max()))
+            if low == high and np.isfinite(low) and (few or len(numbers) > 1):
+                name = self.spell(low)
+            elif few and filled[0] < first and last < filled[-1]:
+                name = f"{self.spell(low)} to {self.spell(high)}"
+            elif (first, last) == (filled[0], filled[-1]):
+                name = "not missing"
             if self.dates:
                 name = name.replace("under", "before").replace("or more", "or later")
-            yield Part(name, rows)
+            yield Part(_FIRST_UNIT.sub("", name), rows)
         if (missing := np.isnan(self.numbers)).any():
             yield Part(BLANK, missing)
 
@@ -122,14 +132,14 @@ class Facet:
             return Scale(numbers, lambda value: "yes" if value else "no")
         if codec.age or codec.time_format == DURATION:
             typical = np.median(np.abs(known)) if len(known := numbers[np.isfinite(numbers)]) else 0
-            unit, size = next((pair for pair in TIME_UNITS.items() if typical >= 2 * pair[1]), ("second", 1))
+            unit, size = next((pair for pair in _UNITS.items() if typical >= 2 * pair[1]), ("second", 1))
             return Scale(numbers / np.float32(size), lambda value: counted(value, unit) + " ago" * codec.age)
         if codec.time_format and not codec.clock:
             days = (numbers.astype(np.float64) + _SLIP) // TIME_UNITS["day"]
             return Scale(days, lambda day: str(np.datetime64(int(day), "D")), dates=True)
         return Scale(numbers) if codec.clock or is_quantity(codec) else None
 
-    def values(self, most: int) -> list[Part]:
+    def values(self, most: int | None = None) -> list[Part]:
         """The commonest values that a page may quote, commonest first. A bag's are its items, which overlap."""
         if self.personal or self.codec.bag == "vector":
             return []

@@ -17,6 +17,7 @@ from gbdtlr.runtime.wording import BLANK, amount, counted, listed
 
 _TREND = 0.85  # how well the effects must correlate with the ranges' order, to be said to rise or fall
 _FEWEST_STEPS = 4
+_NOTABLE = 0.02  # an item's effect, in log odds or in standard deviations of the amount
 _NEARLY, _MOST_NAMED = 0.8, 4  # a level with that much of the largest effect is named beside it
 
 
@@ -26,13 +27,14 @@ class Bar(NamedTuple):
     level: Level
     start: float
     width: float
+    cut: bool  # whether it runs off the scale
     effect: str
     actual: str
 
 
 def reach(effects: list[Effect]) -> tuple[float, float]:
     """The ends of the scale that all the plots share. A rare level's bar may run off it."""
-    levels = [level for effect in effects for level in effect.levels]
+    levels = [level for effect in effects for level in (*effect.levels, *effect.pairs)]
     sizes = [0, *(level.effect for level in _common(levels))]
     return min(sizes), max(sizes) if max(sizes) > min(sizes) else 1
 
@@ -42,13 +44,11 @@ def _common(levels: list[Level]) -> list[Level]:
     return common if len(common) > 1 else levels
 
 
-def bars(effect: Effect, ends: tuple[float, float], clicks: bool) -> list[Bar]:
-    found = []
-    for level in effect.levels:
-        start, stop = np.interp(sorted([0, level.effect]), ends, (0, 1)).tolist()
-        actual = cell(level.actual, "rate") if clicks else amount(level.actual, 4)
-        found.append(Bar(level, start, stop - start, _moved(level.effect, clicks), actual))
-    return found
+def bar(level: Level, ends: tuple[float, float], clicks: bool) -> Bar:
+    start, stop = np.interp(sorted([0, level.effect]), ends, (0, 1)).tolist()
+    actual = cell(level.actual, "rate") if clicks else amount(level.actual, 4)
+    cut = not ends[0] <= level.effect <= ends[1]
+    return Bar(level, start, stop - start, cut, _moved(level.effect, clicks), actual)
 
 
 def _moved(effect: float, clicks: bool) -> str:
@@ -57,25 +57,40 @@ def _moved(effect: float, clicks: bool) -> str:
 
 def sentence(effect: Effect, clicks: bool) -> str:
     """A column's direction, if it has one, and where it moves the score most."""
-    levels = _common([level for level in effect.levels if level.value != REST])
+    if effect.pairs:
+        return _joint(effect, clicks)
+    named = [level for level in effect.levels if level.value not in (REST, NEW)]
+    named = named if len(named) > 1 else effect.levels
     cause = f"the value's past {'rate' if clicks else 'mean'}" if effect.kind == "history" else effect.column
+    levels, subject = _common(named), "The odds" if clicks else "The prediction"
     ordered = [level for level in levels if level.value not in (BLANK, NEW)]
     if effect.kind in ("ranges", "history") and abs(trend := _trend(ordered)) > _TREND:
-        start, end = (pick(ordered, key=lambda level: trend * level.effect) for pick in (min, max))
         steady = (np.diff([level.effect for level in ordered]) * trend >= 0).all()
         verb = "mostly " * (not steady) + ("rise" if trend > 0 else "fall") + "s" * (not clicks)
-        said = f"{'The odds' if clicks else 'The prediction'} {verb} with {cause}, from"
-        said += (
-            f" {_moved(start.effect, clicks)} ({start.value}) to {_moved(end.effect, clicks)} ({end.value})."
-        )
+        ends = (pick(ordered, key=lambda level: trend * level.effect) for pick in (min, max))
+        start, end = (f"{_moved(level.effect, clicks)} where it is {level.value}" for level in ends)
+        said = f"{subject} {verb} with {cause}, from {start} to {end}."
     else:
         verb = "has" if effect.kind == "items" else "is"
-        said = f"{'The odds are' if clicks else 'The prediction is'} highest where {cause} {verb}"
         high, low = (_extremes(effect, levels, side, clicks) for side in (1, -1))
-        said += f" {high}, and lowest where it {verb} {low}."
+        said = f"{subject} {'are' if clicks else 'is'} highest where {cause} {verb} {high},"
+        said += f" and lowest where it {verb} {low}."
+        rare = any(pick(named, key=lambda level: level.effect) not in levels for pick in (min, max))
+        if rare or effect.kind == "items" or effect.levels[-1].value == REST:
+            said = f"Rare values aside, t{said[1:]}"
     return said + (
         f" Much of its effect depends on {listed(effect.depends_on)}." if effect.depends_on else ""
     )
+
+
+def _joint(effect: Effect, clicks: bool) -> str:
+    ends = (("raises", effect.pairs[0], 1), ("lowers", effect.pairs[-1], -1))
+    moves = (
+        f"{verb} {'the odds' if clicks else 'the prediction'} where {level.value} ({_moved(level.effect, clicks)})"
+        for verb, level, side in ends
+        if side * level.effect > 0
+    )
+    return f"Its effect depends on {effect.depends_on[0]}: it {', and '.join(moves)}."
 
 
 def _trend(levels: list[Level]) -> float:
@@ -124,6 +139,10 @@ def rules(found: Subgroups, outcome: Outcome, clicks: bool) -> Table:
 
 def items(model: Fitted, found: Explanation) -> Table:
     shown = [
-        item for item in found.items if not (is_personal(model, item.column) or looks_personal(item.item))
+        item
+        for item in found.items
+        if abs(item.effect) >= _NOTABLE * model.objective.link[1]
+        and not (is_personal(model, item.column) or looks_personal(item.item))
     ]
-    return item_table(shown, found.clicks)
+    rows = [[item.column, item.item, _moved(item.effect, found.clicks)] for item in shown]
+    return item_table([], found.clicks)._replace(rows=rows)

@@ -30,7 +30,7 @@ def render(report: Contents) -> str:
         outcome=outcome,
         clicks=report.model.objective.clicks,
         verdict=report.evaluation and results.verdict(report.model, report.evaluation),
-        quality=list(plots.quality(report, outcome)),
+        quality=list(plots.quality(report)),
         over_time=list(plots.over_time(report)),
         separate=SEPARATE,
         tables=tables,

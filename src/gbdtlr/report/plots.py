@@ -16,18 +16,18 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from gbdtlr.columns.times import ORDER
 from gbdtlr.model.findings import Findings
-from gbdtlr.model.outcome import Outcome
 from gbdtlr.report.contents import Contents
 from gbdtlr.runtime.wording import short_amount
 
 # A plot is drawn in these colours, and each is then swapped for the page's own, which follows the reader's scheme.
-_BLUE, _ORANGE, _GREEN, _PURPLE, _GREY, _TEXT, _AXIS, _GRID = (f"#00000{at}" for at in range(1, 9))
-_VARIABLES = ("blue", "orange", "green", "purple", "grey", "muted", "axis", "line")
+_BLUE, _ORANGE, _GREEN, _PURPLE, _GREY, _TEXT, _AXIS, _GRID, _CARD = (f"#00000{at}" for at in range(1, 10))
+_VARIABLES = ("blue", "orange", "green", "purple", "grey", "muted", "axis", "line", "card")
 _COLOURS = {"GBDT+LR": _BLUE, "LR alone": _ORANGE, "trees alone": _GREEN, "left frozen": _ORANGE}
 _GUIDE: dict[str, Any] = {"color": _GREY, "linewidth": 0.8, "linestyle": "--"}
 _SCATTERED = 800
 _SHORT_TICK = 5  # characters
 _DATES = ["%Y", "%b", "%b %d", "%H:%M", "%H:%M", "%M:%S"]  # for ticks years apart, down to seconds
+_FIRST_DATES = ["", "%Y", "%b %d", "%b %d", "%H:%M", "%H:%M"]  # for those that start a larger unit
 _MEANS = {"actual": "actual", "predicted": "predicted"}
 # The plots over time: a title, a note, the axis's label, and the label of each figure drawn.
 _CLICK_LINES = [
@@ -59,7 +59,8 @@ _STYLE = {
     "axes.axisbelow": True,
     "savefig.transparent": True,
     "grid.color": _GRID,
-    "legend.frameon": False,
+    "legend.facecolor": _CARD,
+    "legend.edgecolor": "none",
     "lines.linewidth": 1.5,
     "lines.markersize": 3.5,
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"], _TEXT),
@@ -73,10 +74,10 @@ class Plot(NamedTuple):
     svg: Markup
 
 
-def quality(report: Contents, outcome: Outcome) -> Iterator[Plot]:
+def quality(report: Contents) -> Iterator[Plot]:
     findings, clicks = report.findings, report.model.objective.clicks
     if report.curves:
-        yield _plot("ROC", f"Rows with {outcome.name} caught, against false alarms.", _roc, report)
+        yield _plot("ROC", "Rows caught, against false alarms.", _roc, report)
         yield _plot("Precision and recall", "The dashed line is a random order.", _precision, report)
         yield _plot(
             "Lift by decile",
@@ -111,7 +112,7 @@ def _plot(title: str, note: str, draw: Callable[..., None], *args: Any) -> Plot:
             axes.legend(handlelength=1.4)
         figure.savefig(stream, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     svg = re.sub(r'(?<=<g) id="[^"]*"| xmlns(:xlink)?="[^"]*"', "", stream.getvalue())
-    svg = re.sub(r"(?<=: )#00000([1-8])", lambda found: f"var(--{_VARIABLES[int(found[1]) - 1]})", svg)
+    svg = re.sub(r"(?<=: )#00000([1-9])", lambda found: f"var(--{_VARIABLES[int(found[1]) - 1]})", svg)
     return Plot(title, note, Markup(svg[svg.index("<svg") :]))
 
 
@@ -220,7 +221,9 @@ def _timeline(axes: Axes, report: Contents, measure: str, lines: dict[str, str])
     axes.set_xlim(times[0], times[-1])
     if dated:
         axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, formats=_DATES, show_offset=False))
+        axes.xaxis.set_major_formatter(
+            ConciseDateFormatter(locator, formats=_DATES, zero_formats=_FIRST_DATES, show_offset=False)
+        )
     if measure == "rate":
         _percent(axes.yaxis)
     elif report.model.objective.clicks:

@@ -7,6 +7,7 @@ from gbdtlr.model.fitted import Fitted
 from gbdtlr.runtime.wording import name_words
 
 HIDDEN = "(hidden)"
+FEWEST_QUOTED = 5  # rows; among many values, a rarer one may be an id, whatever its column is called
 _FEW_VALUES = 12  # a column with no more holds kinds, as `client` may: ios, android or web
 _PEOPLE = (
     "user|customer|client|member|account|household|person|visitor|viewer|subscriber|player|patient|employee"

@@ -11,7 +11,7 @@ from gbdtlr.features.plan import MARGIN
 from gbdtlr.model.findings import Findings
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.outcome import Outcome
-from gbdtlr.report.privacy import is_personal, looks_personal
+from gbdtlr.report.privacy import FEWEST_QUOTED, is_personal, looks_personal
 from gbdtlr.report.tables import Table, cell, share, span, with_margin
 from gbdtlr.runtime.wording import BLANK, TIME_UNITS, counted, listed, short_amount
 
@@ -48,7 +48,8 @@ def ranks(evaluation: Evaluation, models: dict[str, Figures]) -> Table:
     columns = {metric.upper(): (metric, ".4f") for metric in metrics}
     columns[f"GBDT+LR's lead in {metrics[0].upper()}"] = f"{metrics[0]}_gain", "+.4f"
     which = "have both outcomes" if clicks else "have differing amounts, none negative"
-    note = f"Means over the {groups.ranked:,} of {groups.count:,} groups of {groups.column} that {which}. "
+    some = f"{groups.ranked:,} of " * (groups.ranked < groups.count)
+    note = f"Means over the {some}{groups.count:,} groups of {groups.column} that {which}. "
     note += "1 is a perfect order, and the average's is a random one."
     if not groups.ranked:
         return Table([], [], note=f"No groups of {groups.column} {which}, so there is no order to measure.")
@@ -59,12 +60,9 @@ def ranks(evaluation: Evaluation, models: dict[str, Figures]) -> Table:
 def legend(model: Fitted, evaluation: Evaluation) -> str:
     """What the intervals and the other models are."""
     unit = f", with groups of {evaluation.groups.column} as the unit" if evaluation.groups else ""
-    trees = "the trees' own sum, with no LR"
-    if is_stacked(model):
-        trees = "boosted from the LR's estimate, so they include it, and lack only the LR on their leaves"
     meanings = {
         MODELS[1]: "LR alone is the regression on the columns and crosses, without trees.",
-        MODELS[2]: f"Trees alone are {trees}.",
+        MODELS[2]: trees_alone(model),
         FROZEN: "Left frozen is the same model, learning nothing.",
         MODELS[3]: "The average gives every row the training mean.",
     }
@@ -77,6 +75,12 @@ def legend(model: Fitted, evaluation: Evaluation) -> str:
             ),
         ]
     )
+
+
+def trees_alone(model: Fitted) -> str:
+    if not is_stacked(model):
+        return "Trees alone are the trees' own sum, with no LR."
+    return "Trees alone are boosted from the LR's estimate, so they include it, and lack only the LR on their leaves."
 
 
 def is_stacked(model: Fitted) -> bool:
@@ -137,11 +141,14 @@ def page_segments(model: Fitted, name: str, found: Breakdown, findings: Findings
     table, whole = segments(name, found, findings), all(part.value is not None for part in found.slices)
     personal = not found.binned and is_personal(model, name, len(found.slices) if whole else math.inf)
     hidden = [
-        part.value not in (None, BLANK) and (personal or looks_personal(part.value or ""))
+        part.value not in (None, BLANK)
+        and (personal or looks_personal(part.value or "") or (not whole and part.rows < FEWEST_QUOTED))
         for part in found.slices
     ]
     rows = [[f"(hidden {at + 1})" if hidden[at] else row[0], *row[1:]] for at, row in enumerate(table.rows)]
-    note = " Values that pick out a person are hidden here. The terminal and JSON have them, in this order."
+    note = (
+        " Values that may pick out a person are hidden here. The terminal and JSON have them, in this order."
+    )
     return table._replace(rows=rows, note=table.note + note * any(hidden))
 
 
@@ -173,6 +180,7 @@ def _slices(heading: str, slices: list[Slice], findings: Findings) -> Table:
             f"{error} of {rival}": ("frozen" if rival == FROZEN else "baseline", form),
             "gain": ("gain", ".1%"),
         }
+        notes.append(f"The gain is over {'the model ' * (rival == FROZEN)}{rival}, as a share of its loss.")
     elif yardstick.clicks:
         columns |= {"own NE": ("own_ne", form)}
         notes.append("Own NE is against those rows' own rate, so it can be compared between them.")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import rel_entr
 
 from gbdtlr.evaluation.metrics import LABEL, ROWS, WEIGHT, prediction_term
@@ -67,6 +68,7 @@ def subgroups(sample: Sample, facets: list[Facet], clicks: bool) -> Subgroups:
         _Condition(at, *found)
         for at, facet in enumerate(facets[:_MOST_COLUMNS])
         for found in _conditions(facet, choosing)
+        if not found[1].all()
     ]
     held, failed, checked = [], 0, sample.moments(~choosing)
     if conditions and choosing.any() and not choosing.all():
@@ -117,7 +119,8 @@ class _Search:
     def __init__(
         self, conditions: list[_Condition], weight: Doubles, predicted: Doubles, choosing: Flags, clicks: bool
     ) -> None:
-        self._passes = np.array([condition.rows[choosing] for condition in conditions], np.float32)
+        self._passes = np.array([condition.rows[choosing] for condition in conditions])
+        self._summing = csr_array(self._passes, dtype=float)  # BLAS's threads stall on a busy machine
         self._columns, self._clicks = np.array([condition.column for condition in conditions]), clicks
         self._weight, self._predicted = weight[choosing] / weight[choosing].sum(), predicted[choosing]
         self._overall = float(self._weight @ self._predicted)
@@ -130,12 +133,23 @@ class _Search:
             quality, rule = self._best()
             if len(said) == _MOST_RULES or quality <= _WORTH_A_RULE * (first := first or quality):
                 return
-            rows, mean = self._rows(rule) > 0, self._mean(rule)
+            rule = self._widened(rule)
+            rows, mean = self._rows(rule), self._mean(rule)
             self._expected[rows] += mean - np.average(self._expected[rows], weights=self._weight[rows])
             rule, above = self._pruned(rule), mean > self._overall
             if (gist := (frozenset(self._columns[list(rule)]), above)) not in said:
                 said.add(gist)
                 yield rule, above
+
+    def _widened(self, rule: Rule) -> Rule:
+        """With any range that stops short only to keep the rule's share down taken to its natural end."""
+        for place, own in enumerate(rule):
+            rivals = np.flatnonzero(self._columns == self._columns[own])
+            wider = rivals[(self._passes[rivals] >= self._passes[own]).all(axis=1)]
+            mean, options = self._mean(rule), [(*rule[:place], int(at), *rule[place + 1 :]) for at in wider]
+            further = [each for each in options if (self._mean(each) - mean) * (mean - self._overall) >= 0]
+            rule = max([rule, *further], key=lambda each: self._rows(each).sum())
+        return rule
 
     def _pruned(self, rule: Rule) -> Rule:
         """Without the conditions that only keep it clear of earlier rules."""
@@ -144,7 +158,7 @@ class _Search:
             other = self._mean(shorter)
             near, far = self._distance(np.array([other, mean]), self._overall)
             alike = (other > self._overall) == (mean > self._overall) and far < _WORTH_KEEPING * near
-            if alike and self._rows(shorter) @ self._weight <= _LARGEST:
+            if alike and self._weight[self._rows(shorter)].sum() <= _LARGEST:
                 return self._pruned(shorter)
         return rule
 
@@ -152,7 +166,7 @@ class _Search:
         return float(np.average(self._predicted, weights=self._rows(rule) * self._weight))
 
     def _rows(self, rule: Rule) -> Any:
-        return self._passes[list(rule)].prod(axis=0)
+        return self._passes[list(rule)].all(axis=0)
 
     def _best(self) -> tuple[float, Rule]:
         beam, found, top = [Rule()], Rule(), 0.0
@@ -169,12 +183,10 @@ class _Search:
     def _extended(self, beam: list[Rule]) -> tuple[Doubles, Doubles]:
         """[beam, conditions]: each rule's share with one more condition, and its quality, signed as its lean is."""
         weights = np.array([self._rows(rule) for rule in beam]) * self._weight
-        # Sums are about the overall mean, which keeps large amounts within 32 bits' precision.
-        terms = (1, self._predicted - self._overall, self._expected - self._overall)
         share, *totals = (
-            ((weights * term).astype(np.float32) @ self._passes.T).astype(float) for term in terms
+            (self._summing @ (weights * term).T).T for term in (1, self._predicted, self._expected)
         )
-        mean, expected = (self._overall + total / share.clip(_TINY) for total in totals)
+        mean, expected = (total / share.clip(_TINY) for total in totals)
         lean = np.sign(mean - self._overall) * (np.sign(mean - self._overall) == np.sign(mean - expected))
         quality = (
             lean * share * np.minimum(self._distance(mean, self._overall), self._distance(mean, expected))

@@ -1,5 +1,6 @@
 """Tables of text, which the terminal and the page both show, and the forms of their cells."""
 
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -58,7 +59,10 @@ def with_margin(value: float | None, interval: tuple[float, float] | None, form:
         return cell(value, form)
     shown, margin = cell(value, form), (interval[1] - interval[0]) / 2
     if form == "amount":
-        return f"{shown} ± {margin:{',' * (margin >= 10_000)}.{len(shown.partition('.')[2])}f}"
+        return f"{shown} ± {margin:,.{len(shown.partition('.')[2])}f}"
+    finer = re.sub(r"\d", lambda places: str(int(places[0]) + 1), form)
+    if not cell(margin, form).strip("+0.%") and cell(margin, finer).strip("+0.%"):  # not ± 0.00
+        return with_margin(value, interval, finer)
     return f"{shown} ± {cell(margin, form.lstrip('+'))}"
 
 

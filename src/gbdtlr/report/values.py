@@ -27,8 +27,12 @@ def field_title(model: Fitted, field: int) -> str:
     place = {codec.name: at for at, codec in enumerate(schema.columns)}
     binned = range(len(schema.categories), len(model.sources) - len(schema.bags))
     named = ((model.sources[source], source in binned) for source in sources)
-    titles = sorted((place[c.name], c.name + " (ranges)" * (ranged and c.category)) for c, ranged in named)
+    titles = sorted((place[c.name], _ranged(c) if ranged and c.category else c.name) for c, ranged in named)
     return " x ".join(title for _, title in titles)
+
+
+def _ranged(codec: Codec) -> str:
+    return f"{codec.name.removesuffix(')')}, ranges)" if codec.clock else f"{codec.name} (ranges)"
 
 
 def stored_texts(model: Fitted, name: str) -> dict[int, str]:

@@ -14,12 +14,12 @@ _CODES = {"id", "ids", "uid", "uuid", "key", "code", "zip", "zipcode", "postcode
 def amount(value: float, digits: int = 5, sign: str = "") -> str:
     """With that many significant digits or all the whole ones, and never an exponent."""
     places = digits - 1 - math.floor(math.log10(abs(value))) if value and math.isfinite(value) else 0
-    return f"{value:{sign}{',' if abs(value) >= 10_000 else ''}.{max(places, 0)}f}"  # a year takes no comma
+    return f"{value:{sign},.{max(places, 0)}f}"
 
 
 def short_amount(value: float, digits: int = 15) -> str:
-    """As `amount`, without trailing zeros."""
-    text = amount(value + 0.0, digits)
+    """As `amount`, without trailing zeros. Four digits may be a year, and take no comma."""
+    text = amount(value + 0.0, digits).replace(",", "," if abs(value) >= 10_000 else "")
     return text.rstrip("0").rstrip(".") if "." in text else text
 
 

@@ -29,7 +29,7 @@ Names = dict[str, dict[int, str]]  # column -> key -> text
 
 
 class Texts(NamedTuple):
-    """Of one batch, for each column that is only a category."""
+    """Of one batch, for each category that is not plainly a number."""
 
     common: Names  # for explanations; and the label's two spellings, under 0 and 1
     distinct: dict[str, pa.Array]  # every value, if asked for
@@ -41,7 +41,7 @@ class Texts(NamedTuple):
             cls({schema.label: class_names(batch, rows, schema)}, {}),
         )
         for column, keys in zip(schema.categories, rows.keys.T, strict=True):
-            if column.number and not column.words:
+            if column.number and not (column.words or column.boolean):
                 continue
             texts = as_text(batch.table[column.name], column.name)
             distinct, first, counts = np.unique(keys[::stride], return_index=True, return_counts=True)
