@@ -1,5 +1,6 @@
 """Whatever goes wrong on a cluster ends in a clear error."""
 
+import os
 import signal
 import socket
 import subprocess
@@ -9,10 +10,11 @@ import time
 
 import dask.config
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Worker
 
 from gbdtlr import GbdtlrError
 from gbdtlr.cluster import executor_for, link
+from gbdtlr.cluster.link import connected
 from gbdtlr.logs.log import open_log
 from gbdtlr.model.measuring import evaluate
 from gbdtlr.model.output import write_parts
@@ -27,6 +29,7 @@ def impatient(monkeypatch):
 def test_dask_is_imported_only_for_a_cluster():
     script = """
 import sys
+from gbdtlr.cluster.link import connected
 from gbdtlr.cluster import executor_for
 with executor_for(1):
     print(sorted({"dask", "distributed"} & set(sys.modules)))
@@ -78,9 +81,20 @@ def test_an_adaptive_cluster_starts_from_no_workers(csv, model, impatient):
         "scheduler_kwargs": {"dashboard": False},
     }
     with LocalCluster(n_workers=0, threads_per_worker=1, **loopback) as manager:
-        manager.adapt(minimum=0, maximum=1, interval="100ms")
+        manager.adapt(minimum=0, maximum=1, interval="100ms", wait_count=1000)
         with Client(manager, set_as_default=False) as client:
             assert model.evaluate(csv, client=client) == model.evaluate(csv)
+
+
+def test_a_worker_may_leave_while_versions_are_checked(own_cluster, monkeypatch):
+    def check(expected, dask_worker=None):
+        if isinstance(dask_worker, Worker):  # the scheduler passes itself under that name too
+            os._exit(0)
+
+    own_cluster.add_workers(1)
+    monkeypatch.setattr("gbdtlr.cluster.worker.check", check)
+    with connected(own_cluster.client):
+        assert own_cluster.workers[0].wait(20) == 0
 
 
 def test_a_worker_that_stays_paused(own_cluster, impatient):

@@ -62,7 +62,12 @@ class Link:
         return threads
 
     def check_versions(self) -> None:
-        for call in (self.client.run_on_scheduler, self.client.run):
+        async def on_workers(*call: Any) -> None:
+            # An adaptive cluster retires a worker that has no task, even now. Each task checks again.
+            with contextlib.suppress(OSError):
+                await self.client.run(*call)
+
+        for call in (self.client.run_on_scheduler, on_workers):
             try:
                 self.ask(lambda: call(worker.check, worker.versions()))  # noqa: B023 (used at once)
             except GbdtlrError:
