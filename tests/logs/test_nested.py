@@ -44,6 +44,13 @@ def test_fields_are_columns(source):
     assert [json.loads(cell or "[]") for cell in cells["cart.sku"]] == [["a", "b"], [], ["c"]]
 
 
+def test_a_map_is_a_record():
+    inner = pa.struct([("geo", pa.map_(pa.string(), pa.string()))])
+    maps = pa.array([[("home", {"geo": [("city", "Oslo")]})], None], pa.map_(pa.string(), inner))
+    log = open_log({"user": maps})
+    assert next(log.chunks()).read(log.columns).table.to_pydict() == {"user.home.geo.city": ["Oslo", None]}
+
+
 def test_a_record_that_is_named_stays_whole(source):
     assert set(open_log(source, known=["user"]).columns) == {"y", "user", "cart.sku"}
 
@@ -58,6 +65,7 @@ def test_a_field_may_be_absent_from_a_record_to_score(write, click_table):
     expected = model.predict_one({"ad.site": None, "ad.price": None})
     for ad in (None, {}, {"other": 1}):
         assert model.predict_one({"ad": ad}) == model.predict([{"ad": ad}])[0] == expected
+    assert model.predict({"ad": [""] * 1200 + [json.dumps(rows[0]["ad"])]})[0] == expected
     assert model.predict(write('{"ad": null}'))[0] == expected
     assert model.predict_one({"ad": json.dumps(rows[0]["ad"])}) == model.predict(rows)[0] != expected
     with pytest.raises(gbdtlr.GbdtlrError, match="'ad' is a record"):

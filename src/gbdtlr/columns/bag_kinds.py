@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gbdtlr.columns.codec import Bag, Codec
 from gbdtlr.columns.items import MAX_DIMENSIONS, Unfit, item_texts, read_items
 from gbdtlr.columns.spellings import SAMPLE, are_words, dressed_share
-from gbdtlr.logs.buffers import from_numpy, from_texts
+from gbdtlr.logs.buffers import byte_size, from_numpy, from_texts
 from gbdtlr.logs.chunks import Batch
 from gbdtlr.logs.request import MISSING
 from gbdtlr.logs.texts import as_text, is_list
@@ -38,7 +38,7 @@ def find_bag(batch: Batch, name: str, asked: Bag | None = None) -> Codec | None:
     """The column's codec, if it is a bag or is `asked` to be one."""
     column = batch.table[name]
     if is_list(column.type):  # spelling many long vectors would take a while
-        column = column.drop_null()[: _CELLS // (1 + column.nbytes // max(len(column), 1) // 256)]
+        column = column.drop_null()[: _CELLS // (1 + byte_size(column) // max(len(column), 1) // 256)]
     texts = pc.utf8_trim_whitespace(as_text(column, name).drop_null().unique())
     if not asked and not pc.match_substring_regex(texts, _SIGNS).true_count:
         return None

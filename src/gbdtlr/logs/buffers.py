@@ -33,6 +33,14 @@ def text_view(array: pa.Array) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
     return starts, np.frombuffer(data or b"", np.uint8)[: starts[-1]]
 
 
+def byte_size(array: pa.Array) -> int:
+    """About its own share of its buffers."""
+    try:
+        return array.nbytes
+    except pa.ArrowTypeError:  # older releases cannot measure string views, which Polars gives
+        return array.get_total_buffer_size()
+
+
 def blanked(array: pa.Array) -> pa.Array:
     """A string array with empty text for null."""
     return array.fill_null(from_texts([""])[0]) if array.null_count else array

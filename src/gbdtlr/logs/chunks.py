@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 import pyarrow as pa
 
+from gbdtlr.logs.buffers import byte_size
 from gbdtlr.logs.request import Names
 from gbdtlr.runtime.arrays import Flags
 from gbdtlr.runtime.errors import GbdtlrError, quoted
@@ -131,7 +132,7 @@ def first_rows(shares: list[Share], names: list[str]) -> Batch:
         if batches and batch.table.schema != batches[0].table.schema:
             break
         batches += [Batch(batch.table[:wanted], batch.origins)] if batch.rows else []
-        size += sum(batch.typed(name).nbytes for name in batch.table.column_names)
+        size += sum(byte_size(batch.typed(name)) for name in batch.table.column_names)
         if (wanted := wanted - batch.rows) <= 0 or size > _HEAD_BYTES:
             break
     if not batches:

@@ -64,17 +64,17 @@ class Frame:
 def _flattened(table: pa.Table, request: Request) -> pa.Table:
     """With its records' fields in their place, and blanks for those that the caller knows and no row has."""
     names, columns = list[str](), list[Any]()
+    present = set(map(fold, table.column_names))
+    absent = [known for known in request.dotted if fold(known) not in present]
     for name, column in zip(table.column_names, table.columns, strict=True):
         own = {name: column}
-        asked = [known for known in request.dotted if name in parents(known)]
-        if fold(name) not in request.whole and (
-            holds_records(column) or (asked and column.null_count == len(column))
-        ):
+        asked = [known for known in absent if name in parents(known)]
+        if fold(name) not in request.whole and (asked or holds_records(column)):
             batch = Batch.of(
                 [column.combine_chunks()], [name], Origin(len(table), lambda row: f"row {row + 1}")
             )
             own = unpacked(batch, [name], request.whole)
-            had = set(map(fold, [*own, *table.column_names]))
+            had = set(map(fold, own))
             own |= {known: pa.nulls(len(table), pa.string()) for known in asked if fold(known) not in had}
         names += own
         columns += own.values()

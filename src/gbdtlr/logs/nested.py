@@ -161,7 +161,7 @@ def fields(column: pa.Array, name: str, whole: Container[str], depth: int = 1) -
         }
     else:
         values = (
-            column.to_pylist(maps_as_pydicts="lossy")
+            [_with_dicts(value, kind) for value in column.to_pylist()]
             if is_record_type(kind)
             else list(map(_parsed, as_text(column, name).to_pylist()))
         )
@@ -175,6 +175,17 @@ def fields(column: pa.Array, name: str, whole: Container[str], depth: int = 1) -
         for key, part in found.items()
     )
     return {key: part for parts in inner for key, part in parts.items()}
+
+
+def _with_dicts(value: Any, kind: pa.DataType) -> Any:
+    """A value with its maps as dicts. PyArrow gives lists of pairs, and only since version 20 anything else."""
+    if value is None:
+        return None
+    if pa.types.is_map(kind):
+        return {key: _with_dicts(item, kind.item_type) for key, item in value}
+    if pa.types.is_struct(kind):
+        return {field.name: _with_dicts(value[field.name], field.type) for field in kind}
+    return [_with_dicts(item, kind.value_type) for item in value] if is_list(kind) else value
 
 
 def unpacked(batch: Batch, records: Iterable[str], whole: Container[str]) -> dict[str, pa.Array]:
