@@ -51,6 +51,7 @@ MODELS = [
 if "categorical_features" in ensemble.RandomForestRegressor().get_params():  # since scikit-learn 1.10
     FOREST = {"n_estimators": 4, "categorical_features": "from_dtype", "random_state": 0}
     CATEGORY_MODELS += [ensemble.RandomForestRegressor(**FOREST), ensemble.ExtraTreesRegressor(**FOREST)]
+OLD_XGBOOST = tuple(map(int, xgboost.__version__.split(".")[:2])) < (3, 1)  # which stores no categories
 
 
 def each(models):
@@ -84,7 +85,12 @@ def own_answers(model, x):
     if isinstance(model, lightgbm.LGBMModel):
         return model.predict(x, raw_score=True), model.predict(x, pred_leaf=True)
     if isinstance(model, xgboost.XGBModel):
-        return model.predict(x, output_margin=True), model.apply(x)
+        matrix = xgboost.DMatrix(
+            x, missing=model.missing, enable_categorical=True
+        )  # `apply` once refused those
+        rounds = 0, getattr(model, "best_iteration", -1) + 1
+        nodes = model.get_booster().predict(matrix, pred_leaf=True, iteration_range=rounds)
+        return model.predict(x, output_margin=True), nodes
     if hasattr(model, "_predictors"):
         coded, known = model._preprocess_X(x, reset=False), model._bin_mapper.make_known_categories_bitsets()
         columns = []
@@ -131,6 +137,10 @@ def test_leaves_and_scores_are_the_librarys_own(model, seed, classes, nan_in_tra
 def test_categories_and_columns_are_matched_by_value_and_name(model, fitted, seed):
     x, y = frame(seed)
     encoder = LeafEncoder(clone(model).fit(x, y)) if fitted else LeafEncoder(model).fit(x, y)
+    if fitted and isinstance(model, xgboost.XGBModel) and OLD_XGBOOST:
+        with pytest.raises(GbdtlrError, match="the model lists none"):
+            encoder.apply(x)
+        return
     assert_exact(encoder, x)
     expected = encoder.apply(x)
     other = x.assign(site=x["site"].cat.reorder_categories(list("gfedcba")), extra="text").iloc[:, ::-1]
@@ -277,6 +287,7 @@ def test_forests_with_many_categories_in_an_array(kind, values):
     assert_exact(LeafEncoder(model).fit(), x)
 
 
+@pytest.mark.skipif(OLD_XGBOOST, reason="it stores no categories")
 def test_category_names_that_xgboost_cut_short_are_refused():
     with pytest.raises(GbdtlrError, match="not ASCII"):
         LeafEncoder(xgboost.XGBRegressor(**XGB).fit(*frame(sites=("北京", "上海")))).fit()

@@ -114,7 +114,7 @@ def test_a_gap_in_the_click_log_gives_no_zeros(traffic, tmp_path, kept):
 
 
 def test_one_row_dated_next_year_closes_no_window(traffic, tmp_path):
-    stray = traffic[:1].assign(at=pd.Timestamp("2027-06-01"), bought=pd.NaT)
+    stray = traffic[:1].assign(at=pd.Timestamp("2027-06-01"), bought=pd.NaT).astype(traffic.dtypes)
     logs = traffic, pd.concat([traffic, stray])
     assert (
         len({joined(tmp_path, log, time="at", click_time="bought", window="7d")[0]["rows"] for log in logs})

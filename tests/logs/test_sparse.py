@@ -165,7 +165,10 @@ def test_a_time_of_day_is_no_feature(write, line):
 def test_a_wide_matrix_of_counts_is_learned_as_well_as_by_a_logistic_regression():
     random = np.random.default_rng(0)
     counts = sparse.random_array(
-        (12_000, 1500), density=0.01, rng=random, data_sampler=lambda size: random.integers(1, 4, size)
+        (12_000, 1500),
+        density=0.01,
+        random_state=random,
+        data_sampler=lambda size: random.integers(1, 4, size),
     ).tocsr()
     y = counts @ random.normal(0, 0.3, 1500) > random.logistic(size=12_000)
     models = gbdtlr.GBDTLRClassifier(), LogisticRegression(C=0.09)

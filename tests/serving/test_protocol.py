@@ -53,7 +53,7 @@ def test_a_client_that_offers_http2_is_answered(server, model, rows, write, clie
 def test_an_offer_is_passed_over_wherever_its_bytes_are_cut(server, rows, cut):
     body = json.dumps({"rows": rows[:1]}).encode()
     head = b"POST /predict HTTP/1.1\r\nHost: a\r\nUpgrade: h2c\r\nConnection: Upgrade%b\r\nContent-Length: %d\r\n\r\n"
-    both = head % (b"", len(body)) + body + head % (b", close", len(body)) + body
+    both = head % (b"", len(body)) + body + head % (b"\r\nConnection: close", len(body)) + body
     assert exchange(server, both[:cut], both[cut or len(both) :]).count(b'{"probabilities":[0.') == 2
 
 
