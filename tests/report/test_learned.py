@@ -234,3 +234,15 @@ def test_a_page_hides_the_rare_values_of_any_column(churn, log):
 def test_crosses_of_the_same_columns_have_names_of_their_own(shops):
     names = [cross.name for cross in shops[0].explain().crosses]
     assert names and len(set(names)) == len(names) and set(names) <= {"day x shop", "day (ranges) x shop"}
+
+
+def test_a_position_and_a_monotone_column_get_their_own_effects(log):
+    """An age makes the time an input, so the inputs and the schema's columns are numbered differently."""
+    slot = np.random.default_rng(0).integers(1, 6, len(log))
+    log = log.assign(slot=slot, stayed=log.stayed.mask(slot > 3, "yes").mask(log.index % 9 == 0, "no"))
+    options = {"time": "time", "position": "slot", "monotone": {"fee": "up"}, "trees": 3, "threads": 1}
+    model = gbdtlr.train(log[:4500], "stayed", positive="no", **options)
+    report = model.report(log[4500:])
+    found = {effect.column: [level.effect for level in effect.levels] for effect in report.effects}
+    assert found["fee"][0] < -0.1 and found["fee"][-1] > 0.1 and found["slot"][0] > 0 > found["slot"][-1]
+    assert "where slot is" in report.html() or "with slot" in report.html()

@@ -96,7 +96,7 @@ class Attribution:
         parts = (model.head.slope + self._trend) * linear + trees @ self._features
         parts += off_trend[:, None] * _normalised(np.abs(linear))
         for term in model.objective.terms:
-            column = self.columns.index(model.schema.numbers[term.number].name)
+            column = self._places[model.schema.numbers[term.number].name]
             parts[:, column] += model.objective.beside_trees(term_offsets((term,), rows.numbers))
         return model.objective.link[1] * parts
 
