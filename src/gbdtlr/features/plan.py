@@ -142,14 +142,14 @@ def fill_sources(binnings: Any, keys: Keys, numbers: Singles, out: Keys) -> None
         for column in range(categories):
             out[row, column] = keys[row, column]
         for at in range(len(binnings)):
-            out[row, categories + at] = bin_of(binnings[at], numbers[row, binnings[at].number])
+            out[row, categories + at] = bin_of(binnings[at].edges, numbers[row, binnings[at].number])
 
 
 @scanner
-def bin_of(binning: Any, number: Any) -> Any:
+def bin_of(edges: Singles, number: Any) -> Any:
     below = np.int32(0)
     for edge in range(MAX_BINS):
-        below = np.int32(below + (binning.edges[edge] < number))
+        below = np.int32(below + (edges[edge] < number))
     return below if number == number else np.int32(MAX_BINS)
 
 

@@ -58,7 +58,7 @@ def fill_offsets(terms: Any, numbers: Singles, out: Doubles) -> None:
         out[row, POSITION] = out[row, TRENDS] = 0
         for at in range(len(terms)):
             term = terms[at]
-            out[row, term.column] += term.effects[bin_of(term, numbers[row, term.number])]
+            out[row, term.column] += term.effects[bin_of(term.edges, numbers[row, term.number])]
 
 
 @scanner

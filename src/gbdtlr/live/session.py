@@ -168,7 +168,7 @@ class Session:
 def _read_text(box: Any, text: bytes, rows: int) -> bool:
     """Fill in the reader's rows, and their times."""
     reader, codec, cells, times = box.value
-    if read_rows(reader, text, 0, rows, True) < 0:
+    if read_rows(reader, text, int(np.int64(0)), rows, rows > 0) < 0:
         return False
     for row in range(rows):
         first = row * len(reader.codecs)

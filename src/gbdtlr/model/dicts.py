@@ -65,7 +65,7 @@ class DictScorer(threading.local):
 def _score_text(box: Any, text: bytes, out: Doubles, unseen: Ints) -> bool:
     """False if a cell needs a closer look."""
     scorer, reader, room = box.value
-    rows, start = reader.rows, 0
+    rows, start = reader.rows, int(np.int64(0))  # a literal would compile the reader twice
     for first in range(0, len(out), CACHED_ROWS):
         size = min(CACHED_ROWS, len(out) - first)
         start = read_rows(reader, text, start, size, first + size == len(out))
