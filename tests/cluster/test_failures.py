@@ -29,7 +29,6 @@ def impatient(monkeypatch):
 def test_dask_is_imported_only_for_a_cluster():
     script = """
 import sys
-from gbdtlr.cluster.link import connected
 from gbdtlr.cluster import executor_for
 with executor_for(1):
     print(sorted({"dask", "distributed"} & set(sys.modules)))
