@@ -17,7 +17,7 @@ def log(shop):
     """Text, with a column of every kind, each of which tells on the label."""
     frame, random = shop(12_000, taste=1.0).drop(columns="chance"), np.random.default_rng(1)
     rows, click = len(frame), frame.pop("click").to_numpy()
-    lean = click + random.normal(0, 2, (5, rows))
+    lean = click + random.normal(0, 2, (6, rows))
     time = pd.Timestamp("2024-03-01", tz="Asia/Kolkata") + pd.to_timedelta(np.arange(rows) * 70, "s")
     return frame.map(str).assign(
         at=time.strftime(PATTERN),
@@ -26,6 +26,7 @@ def log(shop):
         level=["unknown" if level < -2 else str(int(10 * level)) for level in lean[2]],
         device=[str(6236131234567890123 + 1000 * int(at)) for at in lean[3]],
         town=[["Malmö", "Besançon", "서울", "Zürich"][int(at) % 4] for at in lean[4].clip(-1, 2)],
+        slot=(4 - lean[5]).clip(1, 8).astype(int).astype(str),
         click=click,
     )
 
@@ -33,7 +34,7 @@ def log(shop):
 @pytest.fixture(scope="session")
 def model(log):
     options = {"time": "at", "time_format": PATTERN, "decimal": ",", "live": "5m", "trees": 20}
-    return gbdtlr.train(log[:10_000], "click", **options)
+    return gbdtlr.train(log[:10_000], "click", position="slot", monotone={"price": "up"}, **options)
 
 
 @pytest.fixture(scope="session")

@@ -58,6 +58,7 @@ def in_python(model, library, rows):
 def test_the_model_has_every_kind_of_part(model):
     fitted, codecs = model._fitted, {codec.name: codec for codec in model._fitted.schema.columns}
     assert {codec.bag for codec in codecs.values()} == {None, "list", "text", "vector"}
+    assert len(fitted.objective.terms) == 2
     assert fitted.pairs and fitted.live and any(codec.link for codec in codecs.values())
     assert codecs["joined"].age and codecs["at (hour of day)"].pattern and codecs["price"].decimal == ","
     assert codecs["level"].lenient and codecs["device"].exact == "digits" and codecs["town"].words

@@ -18,6 +18,7 @@ BLANK, INTEGER, DECIMAL, ID_LIKE, TEXT = range(5)
 # A whole number's key is the number itself, so this one lies outside the 18 digits that they take.
 MISSING_KEY = np.uint64(1 << 63)
 INTEGER_LIMIT = 10**18
+_EXACT_DIGITS = 15  # a whole number with more is taken for an id
 _LOWER = np.uint64(0x2020202020202020)
 
 
@@ -94,6 +95,15 @@ def _word(data: Any, start: int, stop: int) -> Any:
 
 
 @scanner
+def _whole_word(data: Any, start: int) -> Any:
+    """`_word` of eight bytes, in a form that LLVM turns into one load."""
+    word = np.uint64(0)
+    for at in range(8):
+        word |= np.uint64(byte_at(data, start + at)) << np.uint64(56 - 8 * at)
+    return word
+
+
+@scanner
 def cell_key(data: Any, start: int, stop: int) -> Any:
     """The key of trimmed text."""
     if start == stop:
@@ -121,11 +131,11 @@ def cell_key(data: Any, start: int, stop: int) -> Any:
         number, kind = cell_number(data, start, stop)
         if kind == INTEGER and abs(number) < 1e15:
             return np.uint64(np.int64(number))
-    key = np.uint64(stop - start) * GOLDEN
-    word = np.uint64(0)
-    for at in range(start, stop, 8):
-        word = _word(data, at, min(at + 8, stop))
-        key = mix(key ^ word)
+    key, at = np.uint64(stop - start) * GOLDEN, start
+    while stop - at >= 8:
+        key, at = mix(key ^ _whole_word(data, at)), at + 8
+    word = _word(data, at, stop)
+    key = mix(key ^ word) if at < stop else key
     if stop - start <= 5:
         if word | _LOWER == _TRUE or word | _LOWER == _FALSE:
             return np.uint64(word | _LOWER == _TRUE)
@@ -141,7 +151,12 @@ def cell_number(data: Any, start: int, stop: int) -> tuple[float, int]:
         return np.nan, BLANK
     sign = -1.0 if byte_at(data, start) == 45 else 1.0
     first = at = start + ((byte_at(data, start) == 45) | (byte_at(data, start) == 43))
-    mantissa, exponent, digits, point = 0, 0, 0, -1
+    mantissa, end = 0, min(stop, first + _EXACT_DIGITS)
+    while at < end and 48 <= byte_at(data, at) <= 57:
+        mantissa, at = mantissa * 10 + byte_at(data, at) - 48, at + 1
+    exponent, digits, point = 0, at - first, -1
+    if at == stop and digits and (byte_at(data, first) != 48 or digits == 1):  # as most numbers are
+        return sign * mantissa, INTEGER
     while at < stop:
         digit = byte_at(data, at) - 48
         if 0 <= digit <= 9:

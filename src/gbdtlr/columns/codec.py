@@ -247,9 +247,10 @@ def read_cells(codecs: Any, data: Any, starts: Any, gap: int, out: Cells, spare:
     Gives whether all of those could be read, since `out` has no place for them.
     """
     keys = numbers = column = 0
+    key_at, number_at, kind_at = pointer(out.keys), pointer(out.numbers), pointer(out.kinds)
     seconds, now, last, timely = np.nan, np.nan, (np.nan, 0), True
     for cell in range(len(starts) - 1):
-        codec, text = codecs[column], pointer(data)
+        codec, text = codecs[np.uint64(column)], pointer(data)
         column = column + 1 if column + 1 < len(codecs) else 0
         start, stop = cells.trimmed(text, np.int64(starts[cell]), np.int64(starts[cell + 1]) - gap)
         number, kind = np.nan, TEXT
@@ -280,17 +281,17 @@ def read_cells(codecs: Any, data: Any, starts: Any, gap: int, out: Cells, spare:
                     and codec.lenient
                     and (codec.category or not cells.has_figures(text, start, stop))
                 )
-                out.numbers[numbers] = now - number if codec.age else number
-                out.kinds[numbers] = BLANK if excused else kind
+                number_at[numbers] = now - number if codec.age else number
+                kind_at[numbers] = BLANK if excused else kind
                 numbers += 1
             else:
                 now, timely = number, timely and kind != TEXT
         if codec.category:
             whole = kind == INTEGER and (codec.time or codec.boolean or cells.is_plain(number, stop - start))
             if kind == BLANK or whole:
-                out.keys[keys] = np.uint64(np.int64(number)) if number == number else MISSING_KEY
+                key_at[keys] = np.uint64(np.int64(number)) if number == number else MISSING_KEY
             elif codec.bag != LIST:  # whose key is made from its items
-                out.keys[keys] = category_key(codec, text, start, stop, spare)
+                key_at[keys] = category_key(codec, text, start, stop, spare)
             keys += 1
     return timely
 

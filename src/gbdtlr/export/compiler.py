@@ -7,6 +7,7 @@ for, and with every array's shape known.
 
 import inspect
 import pickle
+import re
 import sys
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from gbdtlr.export.status import BAD_ARGUMENT, NO_MEMORY, OK
 
 IMAGE, UNLOAD = "gbdtlr_image", "gbdtlr_unload"  # symbols that the linker must know of
 PUBLIC = ("gbdtlr_columns", "gbdtlr_column", "gbdtlr_predict")
-_INLINING = 250  # LLVM's own threshold at its highest level
+_KERNEL = re.compile(r'(?m)^(define [^(]*@"?_ZN6gbdtlr.*) \{$')  # as Numba names this package's functions
 _BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
@@ -67,20 +68,17 @@ def module_for(source: Source) -> Any:
 
 
 def optimised(module: Any, machine: Any) -> Any:
+    """The kernels are folded into one function, in which the arrays' shapes are constants."""
+    # In the text, since llvmlite 0.44's `add_function_attribute` marks the result and not the function.
+    module = llvm.parse_assembly(_KERNEL.sub(r"\1 alwaysinline {", str(module)))
     for symbol in (*module.functions, *module.global_variables):
         if not symbol.is_declaration and symbol.name not in (*PUBLIC, UNLOAD):
             symbol.linkage = "internal"
-    if hasattr(llvm, "create_pass_builder"):
-        options = llvm.create_pipeline_tuning_options(speed_level=3)
-        options.loop_vectorization = True
-        builder = llvm.create_pass_builder(machine, options)
-        builder.getModulePassManager().run(module, builder)
-    else:  # Numba 0.60
-        builder, passes = llvm.create_pass_manager_builder(), llvm.create_module_pass_manager()
-        builder.opt_level, builder.loop_vectorize, builder.inlining_threshold = 3, True, _INLINING
-        machine.add_analysis_passes(passes)
-        builder.populate(passes)
-        passes.run(module)
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization = options.slp_vectorization = True
+    options.loop_unrolling = False  # a row's loops are too short to repay it
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
     module.verify()
     return module
 

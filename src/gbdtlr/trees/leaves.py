@@ -63,7 +63,10 @@ def find_leaves(table: LeafTable, x: Floats, out: Leaves, scratch: NDArray[np.in
     words, intervals = pointer(table.words), pointer(scratch)
     for first in range(0, len(x), batch):
         rows = min(batch, len(x) - first)
-        _search(words, pointer(x), x.shape[1], first, rows, intervals)
+        if rows == 1:
+            _search_row(words, pointer(x), first * x.shape[1], intervals)
+        else:
+            _search(words, pointer(x), x.shape[1], first, rows, intervals)
         if words[at.WIDTH]:
             _and_masks(words, intervals, first, rows, pointer(out))
         else:
@@ -74,13 +77,9 @@ def find_leaves(table: LeafTable, x: Floats, out: Leaves, scratch: NDArray[np.in
 def _search(words: Any, x: Any, features: int, first: int, rows: int, intervals: Any) -> None:
     """Fill `intervals[columns, rows]`."""
     for column in range(words[at.COLUMNS]):
-        record = at.HEADER_SIZE + column * at.COLUMN_SIZE
-        cell, depth = first * features + words[record + at.FEATURE], words[record + at.DEPTH]
-        root, nan = words[record + at.SEARCH + float_words(x) - 1], words[record + at.NAN_INTERVAL]
+        cell, depth, root, nan = _column(words, column, x, first * features)
         # The usual depths are spelt out, so that their loops unroll.
-        if rows == 1:
-            intervals[column] = nan + _interval(words, root, depth, x, cell)
-        elif depth == 1:
+        if depth == 1:
             for row in range(rows):
                 intervals[column * rows + row] = nan + _interval(words, root, 1, x, cell + row * features)
         elif depth == 2:
@@ -89,6 +88,22 @@ def _search(words: Any, x: Any, features: int, first: int, rows: int, intervals:
         else:
             for row in range(rows):
                 intervals[column * rows + row] = nan + _interval(words, root, depth, x, cell + row * features)
+
+
+@inline
+def _search_row(words: Any, x: Any, start: int, intervals: Any) -> None:
+    """As `_search`, without the cost of setting up a loop over one row."""
+    for column in range(words[at.COLUMNS]):
+        cell, depth, root, nan = _column(words, column, x, start)
+        intervals[column] = nan + _interval(words, root, depth, x, cell)
+
+
+@inline
+def _column(words: Any, column: int, x: Any, start: int) -> tuple[int, int, int, int]:
+    """Its cell in the row at `x[start]`, its search tree's depth and root, and its interval for NaN."""
+    record = at.HEADER_SIZE + column * at.COLUMN_SIZE
+    cell, depth = start + words[record + at.FEATURE], words[record + at.DEPTH]
+    return cell, depth, words[record + at.SEARCH + float_words(x) - 1], words[record + at.NAN_INTERVAL]
 
 
 @inline
