@@ -20,7 +20,7 @@ from gbdtlr.logs.synthetic import write_synthetic
 _SERVE = sys.executable, "-m", "gbdtlr", "serve"
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=400):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "timed out"

@@ -84,3 +84,13 @@ def test_a_stalled_client_is_let_go_but_an_idle_one_is_not(server):
     idle.request("GET", "/v2")
     assert idle.getresponse().status == 200
     idle.close()
+
+
+def test_a_client_that_waits_to_be_asked_for_its_body_is(server):
+    with socket.create_connection(("127.0.0.1", server.port), timeout=20) as connection:
+        connection.sendall(
+            b"POST /predict HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 11\r\n\r\n"
+        )
+        assert connection.recv(999).startswith(b"HTTP/1.1 100")
+        connection.sendall(b'{"rows":[]}')
+        assert connection.recv(999).startswith(b"HTTP/1.1 200")

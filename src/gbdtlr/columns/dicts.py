@@ -58,6 +58,8 @@ class Speller:
                 return self._alike(
                     list(map(self._flat, rows)) if self._records else rows, self._flat(context or {})
                 )
+        if len(rows) == 1 and not context:
+            return self.one(rows[0])
         return b"\0".join([self.one(self._merged(row, context)) for row in rows])
 
     def read(self, rows: Sequence[Row], context: Row | None, where: Callable[[int], str]) -> Rows:
@@ -79,7 +81,9 @@ class Speller:
         """
         if (position := self._schema.position) and fold(position) not in map(_folded, context):
             context = {**context, position: None}
-        given = set(map(_folded, set().union(*rows))) if context else set()
+        # Rows that have nothing but the columns which are picked from them all have the first one's names.
+        plain = self._known.issuperset(rows[0]) and set(map(len, rows)) == {len(rows[0])}
+        given = set(map(_folded, rows[0] if plain else set().union(*rows))) if context else set()
         own, cells = [], []
         for codec in self._codecs:
             shared = codec.column in context and _folded(codec.column) not in given

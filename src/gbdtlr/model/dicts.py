@@ -1,6 +1,5 @@
 """Scoring rows given as dicts, in microseconds: their cells go to the kernel as one string."""
 
-import contextlib
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -40,9 +39,11 @@ class DictScorer(threading.local):
         if len(unseen) < self._categories:
             raise ValueError("`unseen` needs a count for each category.")
         before = unseen.copy() if len(rows) > CACHED_ROWS else unseen
-        with contextlib.suppress(GbdtlrError):  # it is met again below, where its row is named
+        try:
             if not rows or run(box, self._speller.many(rows, context), out, unseen):
-                return out[:, 0]
+                return out.ravel()
+        except GbdtlrError:  # it is met again below, where its row is named
+            pass
         unseen[:] = before
         self._as_table(rows, context, "rows[{}]".format, out, unseen)
         return out[:, 0]

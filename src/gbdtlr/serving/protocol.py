@@ -1,4 +1,4 @@
-"""What Uvicorn's HTTP/1.1 protocol lacks: limits on a request's head and time, and bodies after `Upgrade`.
+"""What Uvicorn lacks: limits on a request's head and time, bodies after `Upgrade`, and one write an answer.
 
 Java's HttpClient and `curl --http2` offer to upgrade each request to HTTP/2. The parser takes the offer for the
 end of HTTP/1.1 and drops the body, so such a head is parsed a second time without it.
@@ -44,11 +44,37 @@ class _Parser(httptools.HttpRequestParser):
         return None
 
 
+class _Held:
+    """A transport that sends an answer's head and body as one, which saves a tenth of a small request's time."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._parts = transport, list[bytes]()
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        self._parts.append(data)
+        if data.startswith(b"HTTP/1.1 100"):  # the client waits for it
+            self.flush()
+
+    def flush(self) -> None:
+        if self._parts and not self.is_closing():
+            self._transport.write(b"".join(self._parts))
+        self._parts.clear()
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
+
+
 class Protocol(HttpToolsProtocol):
     timeout: float = 30.0  # seconds, from a request's first byte to its last
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.transport = self._held = _Held(transport)  # type: ignore[assignment]
         self.due, self.begun = self.loop.time() + self.timeout_keep_alive, False
         self.parse_afresh()
         self._watch()
@@ -70,6 +96,10 @@ class Protocol(HttpToolsProtocol):
         if not self.parser.should_upgrade():
             self.room, self.due = MAX_HEAD_BYTES, math.inf
             super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self._held.flush()
+        super().on_response_complete()
 
     def head_without_offer(self) -> bytes:
         start = b"%b %b HTTP/%b" % (
