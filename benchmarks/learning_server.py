@@ -1,8 +1,8 @@
 """`gbdtlr serve --learn` on a real log, and under load.
 
-    python benchmarks/learning_server.py FOLDER [kills] [cut] [speed] [memory]
+    python benchmarks/learning_server.py FOLDER [kills] [cut] [speed] [memory] [growth]
 
-FOLDER holds the news set's train.csv.gz and test.csv.gz. `speed` needs `wrk` on the PATH, and `memory` psutil.
+FOLDER holds the news set's train.csv.gz and test.csv.gz. `speed` needs `wrk` on the PATH.
 """
 
 import argparse
@@ -30,7 +30,7 @@ from gbdtlr.logs.synthetic import write_synthetic
 from gbdtlr.serving.server import bind
 
 KILLS, CUTS, ROUNDS, SECONDS, CONNECTIONS = 12, 24, 3, 3, 16
-MEMORY_ROWS, BATCH = 10_000_000, 200
+MEMORY_ROWS, BATCH, CLICK_RATE = 10_000_000, 200, 0.17
 # Each request gets fresh ids, and the time moves on by a second each hundred. One id in six is then clicked.
 LEARNING_SCRIPT = (
     SCRIPT[SCRIPT.index("function done") :]
@@ -160,8 +160,13 @@ def speed(path, later, folder):
             row(name, f"{without:,.0f}", f"{learned:,.0f}", f"{learned / without:.2f}")
 
 
-def memory(path, later, folder):
-    """A new device comes with each tenth row, for ever, so the tables fill and start to forget."""
+def growth(path, later, folder):
+    """A new device comes with each tenth row, for ever, so the tables fill."""
+    memory(path, later, folder / "growth", fresh=True)
+
+
+def memory(path, later, folder, fresh=False):
+    """The same devices keep coming."""
     rows, random = later.to_dict("records"), np.random.default_rng(0)
     heading(
         "million rows", "the worker's peak over them, MB", "the folder without its log, MB", "the log, MB"
@@ -171,12 +176,12 @@ def memory(path, later, folder):
         for done in range(0, MEMORY_ROWS, BATCH):
             ids, first = range(done, done + BATCH), done % len(rows)
             some = [
-                one if at % 10 else one | {"device_ip": f"n{at}"}
+                one if at % 10 or not fresh else one | {"device_ip": f"n{at}"}
                 for at, one in zip(ids, rows[first:], strict=False)
             ]
             context = {"time": 1_800_000_000 + done // BATCH}
-            scores = post(connection, "/predict", {"context": context, "rows": some, "ids": list(ids)})
-            clicked = np.flatnonzero(random.random(BATCH) < scores["probabilities"]) + done
+            post(connection, "/predict", {"context": context, "rows": some, "ids": list(ids)})
+            clicked = np.flatnonzero(random.random(BATCH) < CLICK_RATE) + done
             post(connection, "/clicks", {"ids": clicked.tolist()})
             peak = max(peak, *(child.memory_info().rss for child in family))
             if (done + BATCH) % 1_000_000 == 0:
@@ -198,7 +203,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("news", type=Path)
-    parser.add_argument("parts", nargs="*", default=["kills", "cut", "speed", "memory"])
+    parser.add_argument("parts", nargs="*", default=["kills", "cut", "speed", "memory", "growth"])
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -210,7 +215,7 @@ def main():
                 kills(model, path, log, folder)
             if "cut" in args.parts:
                 cut(model, log)
-        loads = [part for part in (speed, memory) if part.__name__ in args.parts]
+        loads = [part for part in (speed, memory, growth) if part.__name__ in args.parts]
         made = synthetic(folder) if loads else ()
         for part in loads:
             part(*made, folder)

@@ -140,6 +140,13 @@ def test_a_true_constraint_costs_nothing():
     assert losses[1] < 1.01 * losses[0]
 
 
+def test_one_missing_value_is_not_taken_for_a_trend(click_table):
+    log = pd.DataFrame(click_table()).drop(columns="id")
+    log.loc[log.click.idxmax(), "price"] = None
+    model = gbdtlr.train(log, "click", monotone="price:up")
+    assert model.predict(log.assign(price=np.nan)).mean() == pytest.approx(log.click.mean(), abs=0.1)
+
+
 def test_trees_that_go_the_wrong_way_are_mended():
     nodes = {"feature": [0, 1], "gain": [0, 0], "left": [1, ~0], "right": [~2, ~1], "missing_left": [0, 0]}
     cuts = {"cut_offsets": [0, 1, 2], "cuts": [0, 0]}

@@ -62,7 +62,11 @@ def fitted_term(term: Term, bins: Keys, effects: Doubles, weight: Doubles, objec
     bins_used = np.arange(len(term.edges) + 1)
     nearest = np.searchsorted(seen, bins_used).clip(0, max(len(seen) - 1, 0))
     filled = known[nearest] if len(seen) else 0.0 * bins_used
-    return replace(term, effects=tuple(filled.tolist()), missing=float(table[MAX_BINS]) * abs(term.direction))
+    blanks = np.count_nonzero(at == MAX_BINS) * abs(
+        term.direction
+    )  # unlike a bin's rows, they may be very few
+    missing = float(table[MAX_BINS] * blanks / (blanks + _OWN_BIN_ROWS))
+    return replace(term, effects=tuple(filled.tolist()), missing=missing)
 
 
 def with_average_position(model: Fitted, rows: Rows) -> Fitted:
