@@ -15,7 +15,7 @@ import numpy as np
 
 from gbdtlr.export.compiler import IMAGE, PUBLIC, UNLOAD, Cpu, Source
 from gbdtlr.export.placing import IMAGE_ALIGNMENT, Placer
-from gbdtlr.export.scoring import Room, columns_of
+from gbdtlr.export.scoring import Room
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.runtime.errors import GbdtlrError, printable, quoted
 
@@ -69,14 +69,14 @@ def build(model: Fitted, cpu: Cpu, scratch: Path) -> Path:
 
 def source_of(model: Fitted, cpu: Cpu, scratch: Path) -> Source:
     """It also writes the image."""
-    for name in columns_of(model.schema):
+    for name in model.schema.inputs:
         if "\0" in name:
             raise GbdtlrError(f"The name of column {quoted(name)} holds a NUL, which a C string cannot.")
     with (scratch / "image").open("wb") as image:
         placer = Placer(image)
         scorer, room = placer.fixed(model.scorer), placer.room(Room.of(model.schema, model.scorer))
         sizes = placer.fixed(np.array(placer.sizes))
-    names = [name.encode(errors="backslashreplace") for name in columns_of(model.schema)]
+    names = [name.encode(errors="backslashreplace") for name in model.schema.inputs]
     return Source(cpu, names, scorer, room, sizes)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.times import DURATION, ORDER
-from gbdtlr.export.scoring import columns_of
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.parts import items_of
 
@@ -25,7 +24,7 @@ _UNSAFE = re.compile(r"""[-+=@"']""").match  # to a spreadsheet, at the start of
 def sample_rows(model: Fitted) -> list[list[str]]:
     """In the order of the library's columns. The same model gives the same rows."""
     draw, codecs = random.Random(0), {codec.column: codec for codec in reversed(model.schema.cells)}
-    makers = [_maker(model, codecs[name], draw) for name in columns_of(model.schema)]
+    makers = [_maker(model, codecs[name], draw) for name in model.schema.inputs]
     cells = sum(max(codec.size, 1) for codec in codecs.values())
     rows = range(max(min(_ROWS, _MOST_CELLS // cells), 2))
     return [["" if draw.random() < _MISSING else make() for make in makers] for _ in rows]

@@ -19,11 +19,6 @@ from gbdtlr.runtime.memory import pointer
 _SLACK = 1 << 16  # bytes for a time that several cells read, and for text that composing lengthens
 
 
-def columns_of(schema: Schema) -> list[str]:
-    """The cells of a caller's row."""
-    return list(dict.fromkeys(codec.column for codec in schema.cells))
-
-
 class Intake(NamedTuple):
     """How the caller's strings become the reader's text."""
 
@@ -36,7 +31,7 @@ class Intake(NamedTuple):
 
     @classmethod
     def of(cls, schema: Schema) -> "Intake":
-        places = {name: at for at, name in enumerate(columns_of(schema))}
+        places = {name: at for at, name in enumerate(schema.inputs)}
         columns = read_only(np.array([places[codec.column] for codec in schema.cells]))
         text = np.empty(MAX_ROW_BYTES + _SLACK, np.uint8)
         codes = np.empty(3 * len(text) // 2, np.uint32)  # two bytes hold up to three parts

@@ -17,7 +17,6 @@ from gbdtlr.columns.dicts import Speller
 from gbdtlr.export import calling
 from gbdtlr.export.building import MARK, build, target
 from gbdtlr.export.samples import sample_rows
-from gbdtlr.export.scoring import columns_of
 from gbdtlr.export.status import MEANINGS
 from gbdtlr.logs.buffers import from_texts
 from gbdtlr.logs.formulas import escaped
@@ -89,7 +88,7 @@ def export(
     processor, paths = target(cpu), [Path(folder, name) for name in _KINDS]
     _check_folder(Path(folder))
     fitted = model if isinstance(model, Fitted) else file.load(model)
-    columns, rows = columns_of(fitted.schema), sample_rows(fitted)
+    columns, rows = fitted.schema.inputs, sample_rows(fitted)
     given = [dict(zip(columns, row, strict=True)) for row in rows]
     scored = fitted.score(Speller(fitted.schema).read(given, None, "Test row {}".format))
     scores = scored.predictions[:, 0]

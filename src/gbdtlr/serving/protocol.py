@@ -45,7 +45,7 @@ class _Parser(httptools.HttpRequestParser):
 
 
 class _Held:
-    """A transport that sends an answer's head and body as one, which saves a tenth of a small request's time."""
+    """A transport that sends an answer's head and body as one, which saves a system call."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport, self._parts = transport, list[bytes]()

@@ -45,9 +45,8 @@ class Recipe:
     stop_early: bool = True
     leaves: int = 64  # which a mask can hold
     lightgbm: dict[str, Any] = field(default_factory=dict)
-    trend: float = (
-        0.5  # as `start`, of a monotone term. They can only steepen it, and it may be flat in places
-    )
+    # As `start`, of a monotone term. They can only steepen it, and it may be flat in places.
+    trend: float = 0.5
     directions: dict[int, int] = field(default_factory=dict)  # 1 or -1, by feature, where they are monotone
     # The head. Each pair is a weight's prior mean and variance.
     intercept: tuple[float, float] = (0, 0.02)

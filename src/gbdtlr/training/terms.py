@@ -62,9 +62,8 @@ def fitted_term(term: Term, bins: Keys, effects: Doubles, weight: Doubles, objec
     bins_used = np.arange(len(term.edges) + 1)
     nearest = np.searchsorted(seen, bins_used).clip(0, max(len(seen) - 1, 0))
     filled = known[nearest] if len(seen) else 0.0 * bins_used
-    blanks = np.count_nonzero(at == MAX_BINS) * abs(
-        term.direction
-    )  # unlike a bin's rows, they may be very few
+    # Unlike a bin's rows, those with no value may be very few, so their effect is shrunk.
+    blanks = np.count_nonzero(at == MAX_BINS) * abs(term.direction)
     missing = float(table[MAX_BINS] * blanks / (blanks + _OWN_BIN_ROWS))
     return replace(term, effects=tuple(filled.tolist()), missing=missing)
 

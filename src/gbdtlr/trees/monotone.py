@@ -11,16 +11,15 @@ from gbdtlr.trees.forest import Forest, owners
 def ordered(forest: Forest, directions: Mapping[int, int]) -> Forest:
     """At each split on such a feature, no leaf on the lower side is worth more than one on the higher.
 
-    LightGBM's constraint nearly always leaves nothing to mend, but some ways of smoothing or refitting undo it.
+    LightGBM's constraint should leave nothing to mend. This makes the order hold whatever a user's parameters do.
     """
     values = forest.leaf_values.copy()
     constrained = np.isin(forest.feature, list(directions))
     for tree in np.unique(owners(forest.node_offsets)[constrained]).tolist():
         own, first = values[slice(*forest.leaf_offsets[tree : tree + 2])], forest.node_offsets[tree]
         below = {~leaf: [leaf] for leaf in range(len(own))}
-        for node in reversed(
-            range(first, forest.node_offsets[tree + 1])
-        ):  # children come after their parents
+        # Children come after their parents.
+        for node in reversed(range(first, forest.node_offsets[tree + 1])):
             sides = below[forest.left[node]], below[forest.right[node]]
             below[node - first] = sides[0] + sides[1]
             if constrained[node]:

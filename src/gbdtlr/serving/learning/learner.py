@@ -52,10 +52,8 @@ class Learner:
         self.stopped = False  # by the disk
         self._owed: list[Event] = []  # to the journal, while stopped
         self._room, self._feed, self._synced = settings.most_open, 0, 0.0
-        self._checkpointed, self._checkpointed_at = (
-            0,
-            time.monotonic(),
-        )  # the journal's bytes then, and the time
+        self._checkpointed = 0  # the journal's bytes at the last checkpoint
+        self._checkpointed_at = time.monotonic()
         self._retry_at, self._snapshot_bytes = 0.0, 0
         self._folder.take_over()
         self._restore(version, model)
