@@ -5,8 +5,6 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from gbdtlr.api.commands import Path, names
 from gbdtlr.joining.columns import Columns
 from gbdtlr.joining.join import Joined, joined_kind, output_names, write_joined
@@ -40,21 +38,10 @@ def join(
     those for text files.
     """
     read = split_off(ReadOptions, options)
-    done = run(
-        impressions,
-        clicks,
-        [table] if isinstance(table, str) else table,
-        output,
-        JoinOptions(**options),
-        read,
-        threads,
-    )
+    tables = [table] if isinstance(table, str) else table
+    done = run(impressions, clicks, tables, output, JoinOptions(**options), read, threads)
     warn(done.notes)
-    return as_dict(done)
-
-
-def as_dict(done: Joined) -> dict[str, Any]:
-    return {name: value for name, value in msgspec.to_builtins(done).items() if name != "dated"}
+    return done.as_dict()
 
 
 def run(
@@ -69,29 +56,20 @@ def run(
     options = dataclasses.replace(options, on=names(options.on))
     options.check(clicks=clicks is not None, tables=bool(tables))
     sources = list(map(_source_and_key, tables))
-    shown = open_log(
-        impressions,
-        read,
-        known=[*options.on, *filter(None, [options.time]), *(n for _, on in sources for n in on)],
-    )
-    came = (
-        None
-        if clicks is None
-        else open_log(clicks, read, known=[*options.on, options.click_time or options.time or ""])
-    )
+    needed = [*options.on, *filter(None, [options.time]), *(name for _, on in sources for name in on)]
+    shown, came = open_log(impressions, read, known=needed), None
+    if clicks is not None:
+        came = open_log(clicks, read, known=[*options.on, options.click_time or options.time or ""])
     logs = [open_log(source, read, known=on) for source, on in sources]
-    inputs = [path for log in filter(None, [shown, came, *logs]) for path in log.paths]
-    check_output(output, None, inputs)
+    check_output(output, None, [path for log in filter(None, [shown, came, *logs]) for path in log.paths])
     sides = [
         SideTable.of(
             os.fspath(source) if isinstance(source, str | os.PathLike) else f"table{at}", log, on, shown
         )
         for at, ((source, on), log) in enumerate(zip(sources, logs, strict=True), 1)
     ]
-    # A click's time would give the label away.
-    columns = Columns.of(
-        shown, [shown.require(options.click_time)] if options.click_time and not came else []
-    )
+    leaks = [shown.require(options.click_time)] if options.click_time and not came else []
+    columns = Columns.of(shown, without=leaks)  # a click's time would give the label away
     labelled = bool(came or options.click_time)
     form = Form.of(os.fspath(output), output_names(columns, sides, labelled=labelled))
     with replacing(output, joined_kind(form.names)) as stream, LocalExecutor(threads) as executor:

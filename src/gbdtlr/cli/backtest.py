@@ -7,7 +7,6 @@ from typer import Option
 from gbdtlr.cli import options as shared
 from gbdtlr.cli import terminal
 from gbdtlr.logs.options import ReadOptions
-from gbdtlr.runtime.errors import printable
 
 
 def backtest(
@@ -33,13 +32,12 @@ def backtest(
 
     opened = Opened.of(model_path, logs, read)
     done = opened.backtest(every, group, output, report, threads)
-    written = {name: path for name, path in (("output", output), ("report", report)) if path}
     if as_json:
-        terminal.show_json(done.as_dict() | terminal.noted(done.findings) | written)
+        written = {name: path for name, path in (("output", output), ("report", report)) if path}
+        terminal.show_json(done.as_dict() | {"notes": terminal.notes(done.findings.notes)} | written)
         return
     terminal.show_evaluation(done.findings.evaluation)
     terminal.show_legend(opened.model, done.findings.evaluation)
     print(f"\nIn periods of {results.period_length(done.findings)}:\n{results.periods(done.findings).text()}")
-    terminal.noted(done.findings)
-    if written:
-        print(f"\nSaved {printable(' and '.join(written.values()))}.")
+    terminal.notes(done.findings.notes)
+    terminal.saved(output, report)

@@ -7,7 +7,6 @@ from typer import Option
 from gbdtlr.cli import options as shared
 from gbdtlr.cli import terminal
 from gbdtlr.logs.options import ReadOptions
-from gbdtlr.runtime.errors import printable
 
 
 def evaluate(
@@ -42,13 +41,13 @@ def evaluate(
     opened = Opened.of(model_path, logs, read)
     found = opened.evaluate(asked, report, threads, scheduler)
     if as_json:
-        terminal.show_json(found.as_dict() | terminal.noted(found) | ({"report": report} if report else {}))
+        written = {"report": report} if report else {}
+        terminal.show_json(found.as_dict() | {"notes": terminal.notes(found.notes)} | written)
         return
     terminal.show_evaluation(found.evaluation)
     terminal.show_legend(opened.model, found.evaluation)
     terminal.show_confusion(found)
     terminal.show_segments(found)
-    if report:
-        print(f"\nSaved {printable(report)}.")
+    terminal.saved(report)
     terminal.note_gaps(found.gaps, found.lines)
-    terminal.noted(found)
+    terminal.notes(found.notes)

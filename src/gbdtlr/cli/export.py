@@ -26,8 +26,7 @@ def export(
     with terminal.progress() as progress:
         progress("Compiling", 0, 0)
         done = gbdtlr.export.export(model_path, output, cpu=cpu)
-    for text in done.notes:
-        terminal.note(text)
+    terminal.notes(done.notes)
     files = {name: str(getattr(done, name)) for name in ("library", "header", "test_rows")}
     if as_json:
         terminal.show_json(files | {"columns": done.columns, "cpu": done.cpu})

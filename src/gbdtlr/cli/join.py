@@ -10,7 +10,6 @@ from gbdtlr.joining.options import JoinOptions
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.report.tables import Table, share
 from gbdtlr.runtime.durations import spelt_duration
-from gbdtlr.runtime.errors import printable
 
 if TYPE_CHECKING:
     from gbdtlr.joining.join import Joined
@@ -32,16 +31,15 @@ def join(
     read: ReadOptions,
 ) -> None:
     """Label impressions with their clicks, and add side tables."""
-    from gbdtlr.api.joining import as_dict, run
+    from gbdtlr.api.joining import run
 
     done = run(impressions, clicks or None, table or [], output, options, read, threads)
-    for text in done.notes:
-        terminal.note(text)
+    terminal.notes(done.notes)
     if as_json:
-        terminal.show_json({"output": output, **as_dict(done)})
+        terminal.show_json({"output": output, **done.as_dict()})
         return
     _show(done)
-    print(f"Saved {printable(output)}.")
+    terminal.saved(output)
 
 
 def _show(done: "Joined") -> None:
@@ -53,12 +51,8 @@ def _show(done: "Joined") -> None:
             "early": clicks.early,
             "matched nothing": clicks.unmatched,
         }
-        print(
-            Table(
-                ["clicks", f"{clicks.total:,}", ""],
-                [(fate, f"{count:,}", share(count / clicks.total)) for fate, count in fates.items()],
-            ).text()
-        )
+        rows = [(fate, f"{count:,}", share(count / clicks.total)) for fate, count in fates.items()]
+        print(Table(["clicks", f"{clicks.total:,}", ""], rows).text())
         delays = ", ".join(
             f"{part} within {spelt_duration(delay, dated=done.dated)}"
             for part, delay in clicks.delays.items()

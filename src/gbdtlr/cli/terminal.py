@@ -4,7 +4,7 @@ import contextlib
 import json
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from gbdtlr.report import tables
@@ -20,6 +20,19 @@ _MOST_NAMED = 5
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def notes(texts: Iterable[str]) -> list[str]:
+    """Print notes that may name options, and give them as they were printed."""
+    for text in (spelt := list(map(with_flags, texts))):
+        note(text)
+    return spelt
+
+
+def saved(*paths: str | None) -> None:
+    """Name the files that were written, leaving out each None."""
+    if written := list(filter(None, paths)):
+        print(f"\nSaved {printable(' and '.join(written))}.")
 
 
 def say(text: str) -> None:
@@ -73,13 +86,6 @@ def show_segments(findings: "Findings") -> None:
 
     for name, breakdown in findings.by.items():
         print(f"\n{results.segments(name, breakdown, findings).text()}")
-
-
-def noted(findings: "Findings") -> dict[str, list[str]]:
-    """Print the notes on a measured log, and give them as JSON has them."""
-    for text in (notes := list(map(with_flags, findings.notes))):
-        note(text)
-    return {"notes": notes}
 
 
 def note_gaps(gaps: dict[str, dict[str, int]], rows: int) -> None:

@@ -9,7 +9,6 @@ from gbdtlr.cli import options as shared
 from gbdtlr.cli import terminal
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.report.tables import Table
-from gbdtlr.runtime.errors import printable, with_flags
 from gbdtlr.training.options import Options
 
 if TYPE_CHECKING:
@@ -44,8 +43,7 @@ def train(
             logs, options, read, output=output, threads=threads, client=scheduler, progress=progress, **asked
         )
     model, seconds = done.model, done.finished - started
-    for text in model.summary.notes:
-        terminal.note(with_flags(text))
+    notes = terminal.notes(model.summary.notes)
     tested = done.findings if test else None
     figures = {
         "validation": model.summary.validation,
@@ -55,10 +53,12 @@ def train(
     if as_json:
         plain = {name: found and found.as_dict() for name, found in figures.items()}
         if tested:
-            plain["test"] = tested.evaluation.as_dict() | terminal.noted(tested)
+            plain["test"] = tested.evaluation.as_dict() | {"notes": terminal.notes(tested.notes)}
         more = done.findings.slices() if done.findings and (by or report) else {}
         more |= {"report": report} if report else {}
-        terminal.show_json({"model": output, "seconds": seconds, **_facts(model), **plain, **more})
+        terminal.show_json(
+            {"model": output, "seconds": seconds, **_facts(model), "notes": notes, **plain, **more}
+        )
         return
     _show(model, seconds)
     for evaluation in filter(None, figures.values()):
@@ -70,8 +70,8 @@ def train(
         print("There are no figures: the model cannot be measured on this log. Use --test.")
     if done.findings:
         terminal.show_segments(done.findings)
-        terminal.noted(done.findings)
-    print(f"\nSaved {printable(' and '.join(filter(None, (output, report))))}.")
+        terminal.notes(done.findings.notes)
+    terminal.saved(output, report)
 
 
 def _crosses(model: "Fitted") -> list[str]:
@@ -94,7 +94,6 @@ def _facts(model: "Fitted") -> dict[str, Any]:
         "forests": model.head.forests,
         "trees": model.head.forest.n_trees,
         "convergence": msgspec.to_builtins(model.summary.convergence),
-        "notes": list(map(with_flags, model.summary.notes)),
     }
 
 
@@ -106,10 +105,7 @@ def _show(model: "Fitted", seconds: float) -> None:
         by_role.setdefault(role, []).append(name)
     if crosses := _crosses(model):
         more = len(crosses) - _CROSSES_NAMED
-        by_role["crosses"] = [
-            *crosses[:_CROSSES_NAMED],
-            *[f"and {more} more"] * (more > 0),
-        ]
+        by_role["crosses"] = crosses[:_CROSSES_NAMED] + [f"and {more} more"] * (more > 0)
     if factors := FactorUse.of(model):
         by_role["factors"] = [str(factors)]
     if model.live:

@@ -7,7 +7,6 @@ from typer import Option
 from gbdtlr.cli import options as shared
 from gbdtlr.cli import terminal
 from gbdtlr.logs.options import ReadOptions
-from gbdtlr.runtime.errors import printable, with_flags
 
 
 def update(
@@ -27,12 +26,11 @@ def update(
 
     with terminal.progress() as progress:
         updated = Opened.of(model_path, logs, read).update(output, force, threads, progress)
-    for text in updated.notes:
-        terminal.note(with_flags(text))
+    terminal.notes(updated.notes)
     if as_json:
         terminal.show_json({"model": output, **updated.as_dict()})
         return
     print(f"Learned from {updated.rows:,} rows, each scored before it was learned from.")
     figures = {"old model": updated.before.figures, "updating (progressive)": updated.progressive.figures}
     terminal.show_figures(figures, clicks=updated.model.objective.clicks)
-    print(f"Saved {printable(output)}.")
+    terminal.saved(output)

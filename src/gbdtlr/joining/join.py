@@ -17,6 +17,7 @@ from gbdtlr.logs.chunks import Batch, Chunk
 from gbdtlr.logs.log import Log, open_log
 from gbdtlr.logs.request import fold
 from gbdtlr.logs.writing import Form, writer
+from gbdtlr.runtime.arrays import Flags
 from gbdtlr.runtime.atomic import Kind
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.executor import Executor, Task, results
@@ -31,7 +32,10 @@ class Joined(msgspec.Struct, frozen=True):
     clicks: Clicks | None
     tables: dict[str, int]  # the impressions that found a row in each
     notes: list[str]
-    dated: bool = True
+    dated: bool = True  # else the delays are bare numbers
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in msgspec.to_builtins(self).items() if name != "dated"}
 
 
 def output_names(columns: Columns, tables: Sequence[SideTable], *, labelled: bool) -> list[str]:
@@ -78,13 +82,11 @@ def write_joined(
 
     def parts() -> Iterator[Task[tuple[Any, list[int]]]]:
         nonlocal rows
-        for batch in results(
-            executor, executor.read(impressions.shares(columns.read), Chunk.read, columns.read)
-        ):
+        batches = executor.read(impressions.shares(columns.read), Chunk.read, columns.read)
+        for batch in results(executor, batches):
             own, rows = slice(rows, rows + batch.rows), rows + batch.rows
-            yield executor.submit(
-                _part, batch, columns, tables, form, labels and (labels.clicked[own], labels.known[own])
-            )
+            flags = (labels.clicked[own], labels.known[own]) if labels else None
+            yield executor.submit(_part, batch, columns, tables, form, flags)
 
     with writer(stream, form) as write:
         for part, counts in results(executor, parts()):
@@ -104,15 +106,15 @@ def write_joined(
 
 
 def _part(
-    batch: Batch, columns: Columns, tables: Sequence[SideTable], form: Form, labels: Any
+    batch: Batch, columns: Columns, tables: Sequence[SideTable], form: Form, flags: tuple[Flags, Flags] | None
 ) -> tuple[Any, list[int]]:
+    """A batch as it is written, and how many of its rows each side table has."""
     found = [side.look_up(batch) for side in tables]
     arrays = [*columns.copied(batch), *(array for added, _ in found for array in added)]
-    if labels:
-        arrays.append(from_numpy(labels[0].view(np.int8)))
-        arrays = (
-            arrays
-            if labels[1].all()
-            else [array.take(from_numpy(np.flatnonzero(labels[1]))) for array in arrays]
-        )
+    if flags:
+        clicked, known = flags
+        arrays.append(from_numpy(clicked.view(np.int8)))
+        if not known.all():
+            kept = from_numpy(np.flatnonzero(known))
+            arrays = [array.take(kept) for array in arrays]
     return form.part(arrays)[0], [count for _, count in found]

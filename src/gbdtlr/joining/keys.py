@@ -29,13 +29,8 @@ class Keyed(NamedTuple):
     @classmethod
     def of(cls, log: Log, codecs: Sequence[Codec], time: str | None = None, time_format: str = "") -> "Keyed":
         schema = Schema(tuple(codecs), (), "", time=time, time_format=time_format)
-        return cls(
-            Reading(
-                schema,
-                {name: log.require(name) for name in filter(None, [*schema.inputs, time])},
-                decimal=log.options.decimal,
-            )
-        )
+        names = {name: log.require(name) for name in filter(None, [*schema.inputs, time])}
+        return cls(Reading(schema, names, decimal=log.options.decimal))
 
     def read(self, batch: Batch) -> tuple[Keys, Doubles]:
         """`batch` has the log's own names."""

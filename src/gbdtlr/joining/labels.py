@@ -48,21 +48,21 @@ def label(impressions: Log, clicks: Log | None, options: JoinOptions, executor: 
     _refuse_failure(counts)
     clicked = np.zeros(len(shown), bool)
     clicked[rows] = True
-    start, end, notes = (
-        _covered(shown, came, clicked, window) if clicks else (-np.inf, max(map(_end, (shown, came))), [])
-    )
+    if clicks:
+        start, end, notes = _covered(shown, came, clicked, window)
+    else:
+        start, end, notes = -np.inf, max(_end(shown), _end(came)), []
     return Labels(clicked, (shown >= start) & (shown + window <= end), counts, form != ORDER, notes)
 
 
 def _load(found: Attribution, table: str, log: Log, keyed: Keyed, executor: Executor) -> Doubles:
-    """Gives the times."""
-    own, rows, parts = not keyed.reading.schema.columns, 0, [np.zeros(0)]
-    tasks = executor.read(keyed.reading.shares(log), _read, keyed, own and table == "clicks")
+    """Gives the times. A log with no key of its own is keyed by row, from 1 since 0 is no key."""
+    by_row, rows, parts = not keyed.reading.schema.columns, 0, [np.zeros(0)]
+    tasks = executor.read(keyed.reading.shares(log), _read, keyed, by_row and table == "clicks")
     for keys, times in results(executor, tasks):
-        keys, timed = (
-            np.arange(rows + 1, rows + 1 + len(keys), dtype=np.uint64) if own else keys,
-            ~np.isnan(times),
-        )
+        if by_row:
+            keys = np.arange(rows + 1, rows + 1 + len(keys), dtype=np.uint64)
+        timed = ~np.isnan(times)
         found.add(table, rows, keys[timed], times[timed])
         parts.append(times[timed])
         rows += len(keys)
@@ -99,7 +99,7 @@ def _end(times: Doubles) -> float:
 
 def _covered(shown: Doubles, came: Doubles, clicked: Flags, window: float) -> tuple[float, float, list[str]]:
     """From when to when both logs run. A click log that starts late or stops early must not give zeros."""
-    first, last, end = came.min(), _end(came), max(_end(shown), _end(came))
+    first, last = came.min(), _end(came)
     rate = clicked.sum() / max(np.count_nonzero((shown >= first - window) & (shown <= last)), 1)
     late_start = rate * np.count_nonzero(shown < shown[clicked].min()) > _SILENCE
     early_stop = rate * np.count_nonzero(shown > last) > _SILENCE
@@ -109,4 +109,4 @@ def _covered(shown: Doubles, came: Doubles, clicked: Flags, window: float) -> tu
         for how in gaps
         if gaps[how]
     ]
-    return first if late_start else -np.inf, last if early_stop else end, notes
+    return first if late_start else -np.inf, last if early_stop else max(_end(shown), last), notes

@@ -29,9 +29,8 @@ class SideTable:
         keys = np.concatenate([own.read(batch)[0] for batch in batches])
         order = np.argsort(keys, kind="stable")[np.count_nonzero(keys == NO_KEY) :]
         if len(again := order[1:][keys[order][1:] == keys[order][:-1]]):
-            where = Batch(
-                batches[0].table, tuple(origin for batch in batches for origin in batch.origins)
-            ).where(int(again.min()))
+            origins = tuple(origin for batch in batches for origin in batch.origins)
+            where = Batch(batches[0].table, origins).where(int(again.min()))
             raise GbdtlrError(
                 f"{where}: the side table repeats a key of {quoted(','.join(on))}. It needs one row for each."
             )
@@ -39,12 +38,8 @@ class SideTable:
             raise GbdtlrError(f"The side table {quoted(name)} has no keys, or nothing else.")
         parts = [pa.table(columns.copied(batch), columns.names) for batch in batches]
         table = pa.concat_tables(parts, promote_options="permissive").take(order)
-        return cls(
-            name,
-            Keyed.of(impressions, codecs),
-            keys[order],
-            pa.record_batch([c.combine_chunks() for c in table.columns], columns.names),
-        )
+        whole = pa.record_batch([column.combine_chunks() for column in table.columns], columns.names)
+        return cls(name, Keyed.of(impressions, codecs), keys[order], whole)
 
     def look_up(self, impressions: Batch) -> tuple[list[pa.Array], int]:
         """Its columns for some impressions, and how many of those it has a row for."""
