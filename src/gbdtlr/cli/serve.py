@@ -1,13 +1,11 @@
 """`gbdtlr serve`."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from gbdtlr.cli import options as shared
-from gbdtlr.runtime.errors import GbdtlrError
 
 
 def serve(
@@ -37,8 +35,9 @@ def serve(
     ] = 10,
 ) -> None:
     """Score rows over HTTP, follow the model file as it is replaced, and with --learn, learn from the clicks."""
-    if not all(map(find_spec, ("uvicorn", "httptools", "prometheus_client", "filelock"))):
-        raise GbdtlrError("Serving needs the serve extra: pip install '.[serve]' in gbdtlr's checkout.")
+    from gbdtlr.runtime.extras import require_extra
+
+    require_extra("serve", "Serving", "uvicorn", "httptools", "prometheus_client", "filelock")
     from gbdtlr.serving import server
     from gbdtlr.serving.learning.folder import Settings
 
