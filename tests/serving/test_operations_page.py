@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from gbdtlr.logs.demo import DAYS, write_demo
 from gbdtlr.serving.server import bind
 
 PAGE = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
@@ -22,8 +23,11 @@ def blocks(language, text=PAGE):
 
 @pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="needs curl and jq")
 @pytest.mark.parametrize("loop", ["daily", "live"])
-def test_the_loop(demo, tmp_path, loop):
-    folder, log = shutil.copytree(demo, tmp_path / "gbdtlr-demo"), tmp_path / "log"
+def test_the_loop(tmp_path, loop):
+    (folder := tmp_path / "gbdtlr-demo").mkdir()
+    for name, days in (("days.csv", range(DAYS)), ("next-day.csv", [DAYS])):
+        write_demo(folder / name, 20_000, days)
+    log = tmp_path / "log"
     section = PAGE.partition(f"\n## The {loop} loop")[2].partition("\n## ")[0]
     with bind("127.0.0.1", 0) as free:
         script = re.sub(r"\b8000\b", str(free.getsockname()[1]), blocks("sh", section))

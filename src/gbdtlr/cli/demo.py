@@ -9,11 +9,12 @@ from gbdtlr.cli import options as shared
 from gbdtlr.cli.train import train
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.runtime.atomic import check_output, starts_like
+from gbdtlr.runtime.errors import printable
 from gbdtlr.training.options import Options
 
 
 def demo(
-    rows: Annotated[int, Option(min=1000, metavar="N", help="Rows in the ten days of training.")] = 200_000,
+    rows: Annotated[int, Option(min=1000, metavar="N", help="Rows in the ten days of training.")] = 100_000,
     folder: Annotated[Path, Option("--output", "-o", metavar="FOLDER", help="Where to write.")] = Path(
         "gbdtlr-demo"
     ),
@@ -22,22 +23,22 @@ def demo(
 ) -> None:
     """Train on a synthetic click log, and test on its next day."""
     from gbdtlr.cli.terminal import note
-    from gbdtlr.logs.synthetic import COLUMNS, write_synthetic
+    from gbdtlr.logs.demo import DAYS, HEADER, write_demo
 
     folder.mkdir(parents=True, exist_ok=True)
     names = ("days.csv", "next-day.csv", "demo.gbdtlr", "report.html")
     days, next_day, model, report = (str(folder / name) for name in names)
     for path in (days, next_day):
-        check_output(path, starts_like("a log of the demo's", ",".join(COLUMNS).encode() + b"\n"))
+        check_output(path, starts_like("a log of the demo's", HEADER))
     (note if as_json else print)(
-        f"Generating a synthetic log of {rows:,} rows, shaped like Avazu's. Its clicks are not real."
+        f"Generating a synthetic log of {DAYS} days in a shop. Its visitors and clicks are not real."
     )
-    write_synthetic(days, rows)
-    write_synthetic(next_day, rows // 10, days=1, first_day=10, population=rows)
+    write_demo(days, rows, range(DAYS))
+    write_demo(next_day, rows, [DAYS])
     if not as_json:
-        print(f"$ gbdtlr train {days} --label click --time hour --id id -o {model} \\")
-        print(f"    --test {next_day} --report {report}\n", flush=True)
-    options = Options(label="click", time="hour", id="id")
+        print(printable(f"$ gbdtlr train {days} --label click --time time --id id -o {model} \\"))
+        print(printable(f"    --test {next_day} --report {report}"), end="\n\n", flush=True)
+    options = Options(label="click", time="time", id="id")
     train(
         [days],
         model,
