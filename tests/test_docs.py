@@ -79,11 +79,15 @@ def test_the_demo_shows_each_stage_at_work_and_gives_the_worked_row(cli, tmp_pat
     assert alone["gain"] > 0.01 and alone["gain_interval"][0] > 0
     assert demo["factors"]["pairs"] == [["user_id", "product"]] and "list" in demo["columns"]["tags"]
 
-    page, day = "docs/method.md", pd.read_csv("next-day.csv")
+    page, past, day = "docs/method.md", pd.read_csv("days.csv"), pd.read_csv("next-day.csv")
+    text = (ROOT / page).read_text("utf-8")
+    for column in ("user_id", "product"):
+        own = past.click[past[column] == day[column][7]]
+        assert f"{own.sum():,} of {len(own):,}" in text
     train, explain = (shlex.split(block)[1:] for block in blocks(page, "sh"))
     assert cli(*train).code == 0
     leaves = [(day.eval(tests), float(weight), ours) for _, tests, weight, ours in table(page, "tree")]
-    intercept = float(re.search(r"intercept of (\S+),", (ROOT / page).read_text("utf-8"))[1])
+    intercept = float(re.search(r"intercept of (\S+),", text)[1])
     by_hand = intercept + sum(inside * weight for inside, weight, _ in leaves)
     np.testing.assert_allclose(by_hand, logit(gbdtlr.load("tiny.gbdtlr").predict(day)), atol=0.02)
     assert all(inside[7] == int(ours) for inside, _, ours in leaves)
