@@ -50,8 +50,8 @@ class Caller:
     def call(self, builder: Any, kernel: Any, *args: Any) -> Any:
         """An argument that is not `Typed` is a 64-bit integer. If the kernel raises, the result is -1."""
         kinds, values = zip(*(a if isinstance(a, Typed) else (types.intp, a) for a in args), strict=True)
-        kernel.compile(kinds)
-        found = kernel.overloads[kinds]
+        kernel.body.compile(kinds)
+        found = kernel.body.overloads[kinds]
         self._libraries.append(found.library)
         callee = self._context.declare_function(builder.module, found.fndesc)
         status, result = self._context.call_conv.call_function(

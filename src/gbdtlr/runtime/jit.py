@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
 
-from gbdtlr.runtime.private import NO_REFERENCE_COUNTS, cache_on_disk
+from gbdtlr.runtime.private import NO_REFERENCE_COUNTS, REFERENCE_COUNTS, Compiled, cache_on_disk
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,7 +18,7 @@ T = TypeVar("T")
 _ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^from gbdtlr\.([\w.]+) import (\w*)", re.MULTILINE)
 # Kernels check no bounds, and division by zero gives inf or NaN as in NumPy.
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {"nopython": True, "nogil": True, "error_model": "numpy"}
 
 
 @functools.cache
@@ -35,11 +35,16 @@ def _announce() -> None:
     logging.getLogger("gbdtlr").info("Compiling kernels for this machine. Later runs skip this.")
 
 
+def _compiled(function: Callable[P, R], **options: Any) -> Callable[P, R]:
+    return cast(Callable[P, R], Compiled(function, {}, _OPTIONS | options))
+
+
 def kernel(function: Callable[P, R], **options: Any) -> Callable[P, R]:
     """Compile on first use, without the GIL; cached on disk wherever a folder is writable."""
-    compiled = numba.njit(**_OPTIONS | options)(function)
+    # An option that is left out is taken from whichever function first calls this one.
+    compiled = _compiled(function, forceinline=False, **REFERENCE_COUNTS | options)
     cache_on_disk(compiled, lambda: _digest(function.__module__.removeprefix("gbdtlr.")), _announce)
-    return cast(Callable[P, R], compiled)
+    return compiled
 
 
 def uncounted_kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -49,7 +54,7 @@ def uncounted_kernel(function: Callable[P, R]) -> Callable[P, R]:
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
     """A small helper for kernels, folded into each caller."""
-    return cast(Callable[P, R], numba.njit(**_OPTIONS, forceinline=True)(function))
+    return _compiled(function, forceinline=True)
 
 
 def scanner(function: Callable[P, R]) -> Callable[P, R]:
@@ -57,8 +62,7 @@ def scanner(function: Callable[P, R]) -> Callable[P, R]:
 
     It must neither make an array nor return one.
     """
-    options: Any = _OPTIONS | NO_REFERENCE_COUNTS
-    return cast(Callable[P, R], numba.njit(**options, forceinline=True)(function))
+    return _compiled(function, forceinline=True, **NO_REFERENCE_COUNTS)
 
 
 def bound(compiled: Callable[P, R], *args: P.args, **_: P.kwargs) -> Callable[P, R]:
