@@ -27,12 +27,15 @@ TESTS ?= \
 demo: .venv/.core
 	$(BIN)/gbdtlr demo
 
+# Tests start many processes, which would each compile the source where PYTHONDONTWRITEBYTECODE is set.
+# With worksteal each worker takes a long run of tests, so few modules build their fixtures twice.
 test: .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n 2
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 ends: $(BIN)/uv
 	$(MAKE) -j 2 floors newest
