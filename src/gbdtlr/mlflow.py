@@ -65,7 +65,7 @@ def _signature(model: Model) -> ModelSignature:
     """
     schema = model._fitted.schema
     names = dict.fromkeys([*schema.inputs, *(record for name in schema.inputs for record in parents(name))])
-    required = {name for name in schema.inputs if not any(parents(name))} - {schema.position}
+    required = {name for name in schema.required if not any(parents(name))}
     columns = [ColSpec(AnyType(), name, required=name in required) for name in names]
     return ModelSignature(Schema(columns), Schema([ColSpec("double")]))
 

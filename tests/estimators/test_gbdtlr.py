@@ -143,6 +143,14 @@ def test_importances_follow_the_columns_of_x():
     assert found[[0, 3]].max() < 0.03
 
 
+def test_a_pickle_has_the_importances_and_not_the_rows_behind_them():
+    X = pd.DataFrame({"size": np.arange(40.0), "note": [f"secret {at:x}" for at in range(40)]})
+    fitted = GBDTLRRegressor(n_estimators=5, n_jobs=1, categorical=["note"]).fit(X, X["size"])
+    pickled = pickle.dumps(fitted)
+    assert b"secret 1f" not in pickled
+    assert pickle.loads(pickled).feature_importances_.tolist() == fitted.feature_importances_.tolist()
+
+
 def test_importances_reach_each_column_of_a_sparse_matrix():
     random = np.random.default_rng(0)
     one_hot, flags = np.eye(20)[random.integers(20, size=3000)], random.random((3000, 40)) < 0.05

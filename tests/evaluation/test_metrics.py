@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from sklearn import metrics as sk
 
-from gbdtlr.evaluation.metrics import MODELS, Tally, Yardstick
+from gbdtlr.evaluation.metrics import Tally
 from gbdtlr.evaluation.ranking import Ranking
+from gbdtlr.evaluation.yardstick import MODELS, Yardstick
 
 ROWS = 3000
 CLICKS = Yardstick(clicks=True, average=0.2, threshold=0.25)

@@ -42,3 +42,14 @@ def test_a_cross_is_shared_between_its_columns(models, later):
 def test_a_row_outside_the_log_is_refused(models, later, row, message):
     with pytest.raises(gbdtlr.GbdtlrError, match=message):
         models["default"].explain(later, row=row)
+
+
+def test_a_row_is_explained_without_its_position():
+    random = np.random.default_rng(0)
+    log = {"item": random.choice(list("abc"), 500), "slot": random.integers(1, 5, 500)}
+    model = gbdtlr.train(
+        log | {"click": 1 * (random.random(500) < 0.6 / log["slot"])}, "click", position="slot"
+    )
+    found = model.explain({"item": ["a"]}, row=0)
+    assert {part.column: part.value for part in found.contributions} == {"item": "a", "slot": None}
+    assert found.prediction == model.predict_one({"item": "a"})

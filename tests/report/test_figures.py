@@ -6,8 +6,8 @@ import pytest
 from sklearn import metrics as sk
 
 import gbdtlr
-from gbdtlr.evaluation.metrics import Yardstick
 from gbdtlr.evaluation.slices import Periods
+from gbdtlr.evaluation.yardstick import Yardstick
 from gbdtlr.logs.log import open_log
 from gbdtlr.model.measuring import evaluate
 from gbdtlr.model.question import Asked

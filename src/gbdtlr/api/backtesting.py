@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdtlr.evaluation.metrics import FROZEN, MODELS
+from gbdtlr.evaluation.yardstick import FROZEN, MODELS
 from gbdtlr.logs.log import Log
 from gbdtlr.model.findings import Findings
 from gbdtlr.model.fitted import Fitted

@@ -126,12 +126,12 @@ class Model:
 
         With `row`, which counts from 0 as `predict`'s result does, that row's score by column instead.
         """
-        from gbdtlr.report.explanation import explain, explain_log, explain_row
+        from gbdtlr.report.explanation import explain_log, explain_row
 
         if data is None:
             if row is not None:
                 raise GbdtlrError("`--row` needs a log to pick from.")
-            return explain(self._fitted, rules=rules)
+            return explain_log(self._fitted, None, rules)
         log = self._open(data, read, scoring=True).log
         return explain_log(self._fitted, log, rules) if row is None else explain_row(self._fitted, log, row)
 

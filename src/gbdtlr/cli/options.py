@@ -69,11 +69,8 @@ def _assignments(texts: list[str] | None) -> dict[str, Any]:
     return found
 
 
-_REPEATED: dict[str, Callable[[Any], Any]] = {
-    "A,B": names,
-    "COL:WAY": names,
-    "NAME=VALUE": _assignments,
-}  # by placeholder
+# How the values of a flag that may be repeated are read, by its placeholder.
+_REPEATED: dict[str, Callable[[Any], Any]] = {"A,B": names, "COL:WAY": names, "NAME=VALUE": _assignments}
 
 
 def expanded(command: Callable[..., None]) -> Callable[..., None]:

@@ -52,8 +52,18 @@ class Schema(msgspec.Struct, frozen=True):
 
     @property
     def inputs(self) -> list[str]:
-        """The log's columns that scoring reads. A row must have them all but the position."""
+        """The log's columns that scoring reads."""
         return list(dict.fromkeys(codec.column for codec in self.cells))
+
+    @property
+    def optional(self) -> list[str]:
+        """The inputs that a row to be scored may lack."""
+        return [self.position] if self.position else []
+
+    @property
+    def required(self) -> list[str]:
+        """The other inputs."""
+        return [name for name in self.inputs if name not in self.optional]
 
     @property
     def cells(self) -> tuple[Codec, ...]:

@@ -21,13 +21,8 @@ _RUNS = {
     **{0x60C: _GAP, 0x620: _LETTER, 0x964: _GAP, 0x966: _LETTER},  # Arabic and Indic punctuation
     **{0xE00: _SIGN, 0x10A0: _LETTER, 0x1780: _SIGN, 0x1800: _LETTER},  # Thai to Burmese, and Khmer
     **{0x2000: _GAP, 0x2600: _SIGN, 0x27C0: _GAP, 0x2C00: _LETTER, 0x2E00: _GAP},  # symbols; emoji
-    **{
-        0x3040: _SIGN,
-        0x30FB: _GAP,
-        0x30FC: _SIGN,
-        0xFB00: _LETTER,
-        0xFE00: _GAP,
-    },  # Chinese, Japanese, Korean
+    **{0x3040: _SIGN, 0x30FB: _GAP, 0x30FC: _SIGN},  # Chinese, Japanese and Korean
+    **{0xFB00: _LETTER, 0xFE00: _GAP},
     **{0xFF10: _LETTER, 0xFF1A: _GAP, 0xFF21: _LETTER, 0xFF3B: _GAP, 0xFF41: _LETTER, 0xFF5B: _GAP},
     **{0xFF66: _SIGN, 0xFFE0: _GAP},  # past here, one kind stands for all
 }

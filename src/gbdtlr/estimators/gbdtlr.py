@@ -1,7 +1,8 @@
 """GBDT+LR behind scikit-learn's conventions."""
 
+import functools
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gbdtlr.api.model import Model
 from gbdtlr.api.training import train
-from gbdtlr.estimators.importances import importances
+from gbdtlr.estimators.importances import importances, sample
 from gbdtlr.estimators.matrices import NARROW, matrix_layout, matrix_table
 from gbdtlr.estimators.stream import LABEL, WEIGHT, Stream
 from gbdtlr.logs.features import UNNAMED
@@ -28,7 +29,7 @@ from gbdtlr.runtime.errors import GbdtlrError
 class _GBDTLR(BaseEstimator):
     _task: ClassVar[str]
     model_: Model
-    feature_importances_: Doubles
+    _importances: Callable[[], Doubles]  # it holds some training rows, until it has been called
     _stream: Stream | None = None
     _layout: Layout | None = None  # if it was fitted on a wide sparse matrix
 
@@ -87,13 +88,28 @@ class _GBDTLR(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
+    def __getstate__(self) -> dict[str, Any]:
+        if "_importances" in self.__dict__:  # a pickle gets passed around, and must hold no rows
+            _ = self.feature_importances_
+        return super().__getstate__()
+
+    @functools.cached_property
+    def feature_importances_(self) -> Doubles:
+        check_is_fitted(self)
+        found = self._importances()
+        del self._importances
+        return found
+
     @property
     def _threads(self) -> int | None:
         return self.n_jobs if self.n_jobs and self.n_jobs > 0 else None
 
     def _fit(self, table: pa.Table) -> Self:
         model = self._train(table)
-        self.feature_importances_ = importances(model, table, self._layout, self.n_features_in_)
+        self._importances = functools.partial(
+            importances, model, sample(table), self._layout, self.n_features_in_
+        )
+        self.__dict__.pop("feature_importances_", None)
         self.model_, self._stream = model, None
         return self
 

@@ -8,19 +8,25 @@ from gbdtlr.api.model import Model, contributions
 from gbdtlr.estimators.stream import WEIGHT
 from gbdtlr.logs.features import UNNAMED
 from gbdtlr.logs.request import Layout
+from gbdtlr.report.contributions import centred, spread
 from gbdtlr.runtime.arrays import Doubles, sums
 
 _RUNS, _RUN_ROWS = 40, 50  # the sample is of slices, since Arrow cannot pick rows from every type of column
 
 
-def importances(model: Model, table: pa.Table, layout: Layout | None, width: int) -> Doubles:
-    """They sum to one, or are all zero. The table is as it was trained on, and X had `width` columns."""
+def sample(table: pa.Table) -> pa.Table:
+    """A copy of some rows from all over the table."""
     step = max(len(table) // _RUNS, _RUN_ROWS)
-    rows = pa.concat_tables(table.slice(at, _RUN_ROWS) for at in range(0, len(table), step)).combine_chunks()
-    weight = rows[WEIGHT].to_numpy() / (rows[WEIGHT].to_numpy().sum() or 1)
-    places, found = {name.strip(): at for at, name in enumerate(table.column_names)}, np.zeros(width)
-    for name, parts in contributions(model, rows).items():
-        size = np.abs(parts := weight * (parts - weight @ parts)).sum()
+    runs = (table.slice(at, _RUN_ROWS) for at in range(0, len(table), step))
+    return pa.concat_tables([table[:0], *runs]).combine_chunks()  # which would leave a lone slice a view
+
+
+def importances(model: Model, rows: pa.Table, layout: Layout | None, width: int) -> Doubles:
+    """They sum to one, or are all zero. The rows are as they were trained on, and X had `width` columns."""
+    weight = rows[WEIGHT].to_numpy()
+    places, found = {name.strip(): at for at, name in enumerate(rows.column_names)}, np.zeros(width)
+    for name, parts in contributions(model, rows).items() if weight.any() else ():
+        size = spread(parts, weight)
         if not layout:
             while name not in places and "." in name:  # a field of a record
                 name = name.rpartition(".")[0]
@@ -28,7 +34,7 @@ def importances(model: Model, table: pa.Table, layout: Layout | None, width: int
         elif name in layout.numbers:
             found[int(name.removeprefix(f"{UNNAMED}."))] += size
         else:
-            found += size * _index_shares(rows[name], parts, width)
+            found += size * _index_shares(rows[name], weight * centred(parts, weight), width)
     return found / (found.sum() or 1)
 
 

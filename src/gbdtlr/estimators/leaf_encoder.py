@@ -121,9 +121,7 @@ class LeafEncoder(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The names of `transform`'s columns: tree0_leaf0, tree0_leaf1 and so on."""
         self._require_fit()
-        OneToOneFeatureMixin.get_feature_names_out(
-            self, input_features
-        )  # checks them against those of the fit
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # only to check them
         sizes = enumerate(np.diff(self.forest_.leaf_offsets))
         return np.array([f"tree{tree}_leaf{leaf}" for tree, size in sizes for leaf in range(size)], object)
 

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gbdtlr.evaluation.groups import rank_moments
-from gbdtlr.evaluation.metrics import Yardstick
 from gbdtlr.evaluation.moments import Moments
 from gbdtlr.evaluation.segments import Cut
+from gbdtlr.evaluation.yardstick import Yardstick
 from gbdtlr.runtime.arrays import Doubles, Keys
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.executor import Executor, Task, results

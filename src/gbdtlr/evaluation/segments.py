@@ -7,11 +7,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from gbdtlr.evaluation.metrics import WEIGHT, Yardstick
 from gbdtlr.evaluation.moments import Moments
 from gbdtlr.evaluation.ranges import Ranges
 from gbdtlr.evaluation.sample import even_draws
 from gbdtlr.evaluation.slices import Slice
+from gbdtlr.evaluation.yardstick import WEIGHT, Yardstick
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys, sums
 
 TRACKED = 10_000  # values of a column; past this, the rarest are let go

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from gbdtlr.evaluation.metrics import (
+from gbdtlr.evaluation.metrics import estimate
+from gbdtlr.evaluation.moments import Interval, Moments, Z
+from gbdtlr.evaluation.yardstick import (
     FROZEN,
     LABEL,
     ROWS,
@@ -17,12 +19,10 @@ from gbdtlr.evaluation.metrics import (
     Observed,
     Yardstick,
     entropy,
-    estimate,
     gain,
     loss_term,
     prediction_term,
 )
-from gbdtlr.evaluation.moments import Interval, Moments, Z
 from gbdtlr.runtime.arrays import Doubles
 
 LEAST_UNITS, LEAST_EVENTS = 30, 10  # with fewer rows or groups, or fewer of either class, a slice is small

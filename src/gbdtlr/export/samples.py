@@ -6,8 +6,6 @@ import random
 import re
 from collections.abc import Callable
 
-import numpy as np
-
 from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.times import DURATION, ORDER
 from gbdtlr.model.fitted import Fitted
@@ -47,7 +45,8 @@ def _maker(model: Fitted, codec: Codec, draw: random.Random) -> Callable[[], str
 
 
 def _numbers(model: Fitted, codec: Codec) -> list[float]:
-    numbers, binnings = model.schema.numbers, model.plan.binnings
-    own = binnings["edges"][binnings["number"] == (numbers.index(codec) if codec.number else -1)]
-    edges = [float(f"{edge:.7g}") for edge in own[np.abs(own) < 1e15].tolist()]
+    number, binnings = model.schema.numbers.index(codec) if codec.number else -1, model.plan.binnings
+    binned = binnings["edges"][binnings["number"] == number].ravel().tolist()
+    termed = [edge for term in model.objective.terms if term.number == number for edge in term.edges]
+    edges = [float(f"{edge:.7g}") for edge in binned + termed if abs(edge) < 1e15]
     return edges or [0.0, 1.0, 2.0, 5.0, 100.0]

@@ -6,7 +6,7 @@ import numpy as np
 
 from gbdtlr.columns.items import MAX_DIMENSIONS
 from gbdtlr.columns.links import link_records
-from gbdtlr.evaluation.metrics import MODELS
+from gbdtlr.evaluation.yardstick import MODELS
 from gbdtlr.features.plan import FACTORS, MAX_BINS, MAX_ORDER, NUMBER
 from gbdtlr.features.store import Store
 from gbdtlr.linear.learner import VARIANCE
@@ -51,7 +51,8 @@ def _check_plan(model: Fitted) -> None:
     _require(((fields["prior"] > 0) & np.isfinite(fields["prior"])).all(), "fields")
     used = np.arange(MAX_ORDER) < fields["order"][:, None]
     _require((fields["sources"][used] < categories + len(plan.binnings) + len(schema.bags)).all(), "fields")
-    _require(np.isin(np.arange(categories), fields["sources"][fields["order"] == 1, 0]).all(), "fields")
+    alone = fields["sources"][fields["order"] == 1, 0]
+    _require(np.isin(np.arange(categories + len(plan.binnings)), alone).all(), "fields")
     _check_features(model, plan.features)
 
 

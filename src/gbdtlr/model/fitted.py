@@ -10,7 +10,7 @@ from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.factors.vectors import CONSTANTS
-from gbdtlr.features.plan import Plan
+from gbdtlr.features.plan import Plan, item_keys
 from gbdtlr.features.store import Store
 from gbdtlr.linear.design import Sparse
 from gbdtlr.model.dicts import DictScorer
@@ -18,6 +18,7 @@ from gbdtlr.model.live_stage import LiveStage
 from gbdtlr.model.parts import Head, Objective, Scored, Summary
 from gbdtlr.model.scoring import Scorer, Trace, Workspace, score
 from gbdtlr.model.sketch import Sketch
+from gbdtlr.runtime.arrays import Keys, Singles
 from gbdtlr.runtime.threads import over_ranges
 
 _TASK_ROWS = 4096
@@ -76,6 +77,15 @@ class Fitted:
         for term in self.objective.terms:
             roles[schema.numbers[term.number].name] = _TERM_ROLES[term.direction]
         return roles | {name: f"dropped: {why}" for name, why in self.summary.dropped.items()}
+
+    def own_field(self, category: Codec) -> int:
+        """The field that has it alone."""
+        return self.plan.own_fields(self.schema.categories.index(category) + 1)[-1]
+
+    def counts(self, field: int, values: Keys) -> Singles:
+        """The store's, of some values of a field that has one source."""
+        fields = np.full(len(values), field)
+        return self.store.entries["counts"][self.store.locate(item_keys(fields, values), fields.astype("u4"))]
 
     def field_columns(self, field: int) -> list[str]:
         return [self.sources[source].name for source in self.plan.sources(field)]

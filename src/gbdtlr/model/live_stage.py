@@ -24,9 +24,8 @@ RECENCY = np.dtype(
         # predictions, and of those predictions' variances.
         *((name, "<f4", (PACES,)) for name in ("counts", "excess", "information")),
         *((name, "<f4") for name in ("age", "rows", "labelled", "clicks", "last_label")),
-        *(
-            (name, "<f4") for name in ("quick", "steady")
-        ),  # moving averages of its labels, and of their excess
+        # Moving averages of its labels, and of their excess.
+        *((name, "<f4") for name in ("quick", "steady")),
     ]
 )
 # `margin` is the linear layer's with the terms' share, and `offset` the terms' whole. `forest` is the one that will

@@ -14,10 +14,11 @@ from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.columns.times import ORDER
 from gbdtlr.evaluation.ledger import Entries, Ledger, sampled_groups
-from gbdtlr.evaluation.metrics import Grouped, Tally, Yardstick
+from gbdtlr.evaluation.metrics import Grouped, Tally
 from gbdtlr.evaluation.sample import Reservoir
 from gbdtlr.evaluation.segments import Census, Marks
 from gbdtlr.evaluation.slices import Periods
+from gbdtlr.evaluation.yardstick import Yardstick
 from gbdtlr.logs.chunks import Chunk
 from gbdtlr.logs.log import Log
 from gbdtlr.model.findings import Findings

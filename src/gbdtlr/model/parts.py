@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 
 from gbdtlr.columns.rows import Rows
-from gbdtlr.evaluation.metrics import Evaluation, Yardstick
+from gbdtlr.evaluation.metrics import Evaluation
+from gbdtlr.evaluation.yardstick import Yardstick
 from gbdtlr.features.terms import Term, beside_trees, net_of, term_offsets
 from gbdtlr.features.tree_features import Baseline
 from gbdtlr.linear.batch import Convergence

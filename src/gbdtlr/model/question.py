@@ -12,8 +12,8 @@ from gbdtlr.columns.decimals import read_marked
 from gbdtlr.columns.reading import Reading
 from gbdtlr.columns.schema import Schema
 from gbdtlr.evaluation.groups import group_keys
-from gbdtlr.evaluation.metrics import FROZEN, MODELS, Yardstick
 from gbdtlr.evaluation.segments import MOST_SEGMENTS, Marks
+from gbdtlr.evaluation.yardstick import FROZEN, MODELS, Yardstick
 from gbdtlr.logs.buffers import from_numpy
 from gbdtlr.logs.chunks import Batch
 from gbdtlr.logs.log import Log

@@ -61,7 +61,7 @@ class Contents:
     @classmethod
     def of(cls, model: Fitted, findings: Findings | None, titles: Titles) -> Self:
         if not findings:
-            return cls(model, None, titles, explain(model), {}, [], [], None)
+            return cls(model, None, titles, explain(Attribution(model)), {}, [], [], None)
         assert findings.sample
         rankings, rows, curves = findings.tally.rankings, findings.sample.rows, {}
         if findings.evaluation.figures.auc is not None:
@@ -102,7 +102,7 @@ def _learned(model: Fitted, sample: Sample) -> tuple[Explanation, list[Effect], 
         parts[name] = parts.get(name, 0) + own  # the trees' flag for a common item goes with its list
     important = by_importance(facets := Facet.all(model, sample), parts)
     return (
-        explain(model, spread(attribution.to_columns(contributions), sample.rows.weight)),
+        explain(attribution, spread(attribution.to_columns(contributions), sample.rows.weight)),
         effects(facets, important, parts),
         subgroups(sample, important, clicks) if 0 < sample.mean < 1 or not clicks else None,
     )

@@ -31,7 +31,7 @@ class Attribution:
     """`baseline + of(rows).sum(axis=1)` is each row's log odds, or its amount for a regression model."""
 
     def __init__(self, model: Fitted) -> None:
-        self._model, self.columns = model, model.schema.inputs
+        self.model, self.columns = model, model.schema.inputs
         head, objective, kinds = model.head, model.objective, model.plan.features["kind"]
         self._places = {codec.name: at for at, codec in enumerate(model.schema.columns)}
         self._fields, self._features = _shares(model, self._places)
@@ -62,13 +62,13 @@ class Attribution:
 
     def by_codec(self, rows: Rows) -> Doubles:
         """[rows, the schema's columns], so that the hour of day is apart from the weekday."""
-        chunks = rows.size * self._model.head.forest.n_trees // _CHUNK_CELLS + 1
+        chunks = rows.size * self.model.head.forest.n_trees // _CHUNK_CELLS + 1
         return np.concatenate(
             [self._of(rows.take(at)) for at in np.array_split(np.arange(rows.size), chunks)]
         )
 
     def _of(self, rows: Rows) -> Doubles:
-        model, (x, trace) = self._model, self._model.trace(rows)
+        model, (x, trace) = self.model, self.model.trace(rows)
         beliefs, baseline = model.store.entries["beliefs"], model.objective.baseline()
         means, variances = (
             np.hstack(
@@ -102,7 +102,7 @@ class Attribution:
 
     def _factors(self, rows: Rows, features: Singles) -> Doubles:
         """[rows, codecs]. A pair's margin is shared equally, but for each value's own bias."""
-        model, parts = self._model, np.zeros((rows.size, len(self._places)))
+        model, parts = self.model, np.zeros((rows.size, len(self._places)))
         margins = features[:, model.plan.features["kind"] == FACTORS]
         for pair, ratings in enumerate(rate(rows, model.plan.paired, rows.label, rows.weight)):
             names, positions = model.pairs[pair], locate(model.factors, ratings)
@@ -113,9 +113,13 @@ class Attribution:
         return parts
 
 
+def centred(parts: Doubles, weight: Doubles) -> Doubles:
+    return parts - np.average(parts, 0, weight)
+
+
 def spread(parts: Doubles, weight: Doubles) -> Any:
     """A column's importance: the mean distance of its contributions from their mean."""
-    return np.average(np.abs(parts - np.average(parts, 0, weight)), 0, weight)
+    return np.average(np.abs(centred(parts, weight)), 0, weight)
 
 
 def _normalised(sizes: Doubles) -> Doubles:

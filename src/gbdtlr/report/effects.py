@@ -7,12 +7,11 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from gbdtlr.evaluation.metrics import LABEL, ROWS, WEIGHT
 from gbdtlr.evaluation.ranges import Ranges
 from gbdtlr.evaluation.slices import LEAST_UNITS, is_small
+from gbdtlr.evaluation.yardstick import LABEL, ROWS, WEIGHT
 from gbdtlr.features import store
-from gbdtlr.features.plan import item_keys
-from gbdtlr.report.contributions import spread
+from gbdtlr.report.contributions import centred, spread
 from gbdtlr.report.facets import FEW_VALUES, Facet, Part
 from gbdtlr.runtime.arrays import Doubles, sums
 from gbdtlr.runtime.wording import BLANK, short_amount
@@ -24,9 +23,8 @@ _RANGES = [0.03, 0.12, 0.3, 0.5, 0.7, 0.88, 0.97]  # quantiles; a column often a
 _HISTORY_RANGES = [0.1, 0.3, 0.5, 0.7, 0.9]
 _COVERED = 0.5  # the share of the rows that a category's commonest values must have, to speak for it
 _TOLD = 1 / 3  # the share of the variance of its contributions that a column's levels should explain
-_CLEARER = (
-    2  # a column is shown with another if their pairs of levels explain so many times what it does alone
-)
+# A column is shown with another if their pairs of levels explain so many times what it does alone.
+_CLEARER = 2
 _PAIRS = 2  # that are shown, of those that raise the score and of those that lower it
 _CODES = 2  # integers are codes if their values explain so many times what their ranges do
 
@@ -68,7 +66,7 @@ def effects(facets: dict[str, Facet], important: list[Facet], parts: dict[str, D
 
 def _effect(facet: Facet, facets: dict[str, Facet], parts: dict[str, Doubles]) -> Effect:
     name, weight = facet.codec.name, facet.sample.rows.weight
-    own = _centred(parts[name], weight)
+    own = centred(parts[name], weight)
     kind, cut = _cut(facet, own)
     levels = [_level(facet, part, own) for part in cut if part.rows.any()]
     if kind in ("values", "items") and facet.codec.clock != "weekday":
@@ -79,13 +77,9 @@ def _effect(facet: Facet, facets: dict[str, Facet], parts: dict[str, Doubles]) -
     partners, pairs = _partners(facet), []
     if len(partners) == 1 and partners[0] in parts and kind != "history":
         other = facets[partners[0]]
-        pairs = list(_pairs(name, cut, other, _centred(parts[other.codec.name], weight)))
+        pairs = list(_pairs(name, cut, other, centred(parts[other.codec.name], weight)))
     clear = _explained(pairs, own, weight) > _CLEARER * alone
     return Effect(name, kind, levels, partners, _weightiest(facet, pairs, own) if clear else [])
-
-
-def _centred(part: Doubles, weight: Doubles) -> Doubles:
-    return part - float(np.average(part, weights=weight))
 
 
 def _level(facet: Facet, part: Part, own: Doubles) -> Level:
@@ -170,10 +164,8 @@ def _by_history(facet: Facet) -> list[Part]:
     """Ranges of the mean label that each row's value had in training, smoothed as it is for the trees."""
     model, rows, objective = facet.model, facet.sample.rows, facet.model.objective
     assert facet.keys is not None
-    categories, baseline = model.schema.categories, objective.baseline()
-    keys, at = np.unique(facet.keys, return_inverse=True)
-    fields = np.full(len(keys), model.plan.own_fields(len(categories))[categories.index(facet.codec)])
-    counts = model.store.entries["counts"][model.store.locate(item_keys(fields, keys), fields.astype("u4"))]
+    baseline, (keys, at) = objective.baseline(), np.unique(facet.keys, return_inverse=True)
+    counts = model.counts(model.own_field(facet.codec), keys)
     weight, labels = counts[:, [store.WEIGHT, store.LABELS]].astype(np.float64).T
     known = weight > 0
     if facet.sample.held_out:  # the final model has learned these rows, and their labels must not place them

@@ -190,9 +190,13 @@ def _change(value: float, clicks: bool) -> str:
     return f"x{math.exp(value):.3f}" if clicks else amount(value, 4, "+")
 
 
-def explain(model: Fitted, importance: Doubles | None = None, rules: int = RULES) -> Explanation:
+def explain(attribution: Attribution, importance: Doubles | None = None, rules: int = RULES) -> Explanation:
     """`importance` is that of each of the schema's inputs."""
-    attribution, forest, codes = Attribution(model), model.head.forest, model.store.admitted.tolist()
+    model, forest, codes = (
+        attribution.model,
+        attribution.model.head.forest,
+        attribution.model.store.admitted.tolist(),
+    )
     gains = np.bincount(forest.feature, forest.gain, forest.n_features).astype(float)
     shares = attribution.feature_shares(gains) / (gains.sum() or 1)
     spreads = model.objective.link[1] * np.sqrt(attribution.field_shares(model.plan.priors))
@@ -229,10 +233,10 @@ def explain(model: Fitted, importance: Doubles | None = None, rules: int = RULES
     )
 
 
-def explain_log(model: Fitted, log: Log, rules: int = RULES) -> Explanation:
-    """With the columns' importance on the log's first rows, which need no labels."""
-    rows = first_rows(model, log)
-    return explain(model, spread(Attribution(model).of(rows), rows.weight), rules)
+def explain_log(model: Fitted, log: Log | None, rules: int = RULES) -> Explanation:
+    """Given a log, with the columns' importance on its first rows, which need no labels."""
+    attribution, rows = Attribution(model), None if log is None else first_rows(model, log)
+    return explain(attribution, None if rows is None else spread(attribution.of(rows), rows.weight), rules)
 
 
 def first_rows(model: Fitted, log: Log) -> Rows:
@@ -260,8 +264,12 @@ def explain_row(model: Fitted, log: Log, row: int) -> RowExplanation:
         raise GbdtlrError(f"The log has only {passed:,} rows.")
     attribution, rows = Attribution(model), reading.rows(batch).take([row - passed])
     parts = attribution.of(rows)[0]
+    cells = batch.table.slice(row - passed, 1)
+    texts = {
+        name: as_text(cells[name], name)[0].as_py() for name in reading.names
+    }  # a position may be absent
     found = [
-        Contribution(name, as_text(batch.table[name].slice(row - passed, 1), name)[0].as_py(), part)
+        Contribution(name, texts.get(name), part)
         for name, part in zip(attribution.columns, parts.tolist(), strict=True)
     ]
     return RowExplanation(
@@ -270,5 +278,5 @@ def explain_row(model: Fitted, log: Log, row: int) -> RowExplanation:
         sorted(found, key=lambda part: -abs(part.contribution)),
         attribution.baseline + float(parts.sum()),
         float(model.score(rows).predictions[0, 0]),
-        row_items(model, rows, replace(batch, table=batch.table.slice(row - passed, 1))),
+        row_items(model, rows, replace(batch, table=cells)),
     )

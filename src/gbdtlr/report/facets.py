@@ -11,9 +11,9 @@ import numpy as np
 from gbdtlr.columns.cells import MISSING_KEY
 from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.times import DURATION
-from gbdtlr.evaluation.metrics import MODELS
 from gbdtlr.evaluation.moments import Moments
 from gbdtlr.evaluation.ranges import Edge, Ranges
+from gbdtlr.evaluation.yardstick import MODELS
 from gbdtlr.model.findings import Findings
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.parts import items_of

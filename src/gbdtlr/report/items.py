@@ -7,7 +7,7 @@ from gbdtlr.columns.codec import Codec
 from gbdtlr.columns.items import item_table, item_texts
 from gbdtlr.columns.links import fill_links, link_records
 from gbdtlr.columns.rows import Rows
-from gbdtlr.features.plan import STAND_IN, item_keys
+from gbdtlr.features.plan import STAND_IN
 from gbdtlr.features.store import ROWS
 from gbdtlr.logs.chunks import Batch
 from gbdtlr.model.fitted import Fitted
@@ -31,15 +31,13 @@ def strongest_items(model: Fitted) -> list[ItemUse]:
     found = []
     for bag, (codec, field) in enumerate(zip(model.schema.bags, model.plan.bag_fields, strict=True)):
         names = stored_texts(model, items_of(codec.name))
-        keys, fields = np.array([*names, STAND_IN], np.uint64), np.full(len(names) + 1, field)
+        keys = np.array([*names, STAND_IN], np.uint64)
         rows = Rows.blank(model.schema, len(keys))
         rows.bags.bounds[:] = np.arange(len(keys))[:, None] + (np.arange(rows.bags.per_row + 1) > bag)
         margins = _margins(
             model, rows, Bags(rows.bags.bounds, keys, np.ones(len(keys), np.float32)), column=1
         )
-        counts = model.store.entries["counts"][
-            model.store.locate(item_keys(fields, keys), fields.astype("u4")), ROWS
-        ]
+        counts = model.counts(field, keys)[:, ROWS]
         found += _strongest(codec, list(names.values()), margins[:-1] - margins[-1], counts[:-1])
     return found
 

@@ -14,18 +14,8 @@ _PEOPLE = (
     "|buyer|seller|shopper|student|guest|driver|owner|author|sender|recipient|friend|follower|session|cookie"
 )
 _CONTACTS = "uid|guid|login|e ?mail|ip|phone|mobile|msisdn|ssn|passport|iban|imei|idfa|gaid|address|surname"
-_MEASURES = {
-    "n",
-    "num",
-    "count",
-    "total",
-    "per",
-    "is",
-    "has",
-    "days",
-    "months",
-    "years",
-}  # as in days_as_member
+# As in days_as_member.
+_MEASURES = {"n", "num", "count", "total", "per", "is", "has", "days", "months", "years"}
 _OF_ONE = "id|name|no|number|token"
 # How a name's words end. A device by itself is usually a kind of device.
 _PERSONAL_NAME = re.compile(
@@ -51,8 +41,7 @@ def is_personal(model: Fitted, column: str, values: float = math.inf) -> bool:
     if codec and codec.number and words[-1].endswith("s") and not words[-1].endswith(("ids", "ss")):
         return False  # `followers` counts them
     if codec and codec.category and not codec.bag:
-        categories = schema.categories
-        values = model.store.admitted[model.plan.own_fields(len(categories))[categories.index(codec)]]
+        values = model.store.admitted[model.own_field(codec)]
     return bool(values > _FEW_VALUES)
 
 

@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from gbdtlr.columns.times import ORDER
-from gbdtlr.evaluation.metrics import FROZEN, MODELS, Confusion, Evaluation, Figures, rank_metrics_for
+from gbdtlr.evaluation.metrics import Confusion, Evaluation, Figures, rank_metrics_for
 from gbdtlr.evaluation.segments import Breakdown
 from gbdtlr.evaluation.slices import LEAST_EVENTS, LEAST_UNITS, Slice
+from gbdtlr.evaluation.yardstick import FROZEN, MODELS
 from gbdtlr.features.plan import MARGIN
 from gbdtlr.model.findings import Findings
 from gbdtlr.model.fitted import Fitted

@@ -13,9 +13,9 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import rel_entr
 
-from gbdtlr.evaluation.metrics import LABEL, ROWS, WEIGHT, prediction_term
 from gbdtlr.evaluation.moments import Interval
 from gbdtlr.evaluation.slices import LEAST_UNITS, mean_interval
+from gbdtlr.evaluation.yardstick import LABEL, ROWS, WEIGHT, prediction_term
 from gbdtlr.report.facets import Facet, Part, Sample
 from gbdtlr.report.values import literal
 from gbdtlr.runtime.arrays import Doubles, Flags, Ints

@@ -148,9 +148,8 @@ class Ledger:
 
 def _normalised_losses(objective: Objective, labels: Doubles, scores: Doubles) -> Doubles:
     """Over the entropy of the training log's labels, or their variance."""
-    if not objective.clicks:
-        return ((labels - scores) / objective.spread) ** 2
-    return -np.log(np.where(labels, scores, 1 - scores)) / objective.yardstick().entropy
+    yardstick = objective.yardstick()
+    return yardstick.losses(labels, scores) / (yardstick.entropy if objective.clicks else objective.spread**2)
 
 
 def _amounts(model: Fitted, targets: Doubles) -> Doubles:
