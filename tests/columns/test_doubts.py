@@ -40,7 +40,7 @@ ROW = {
 )
 def test_the_quick_reader_takes_only_what_a_table_reads_alike(change, quick):
     speller, reader, row = Speller(SCHEMA), RowReader.of(SCHEMA, 1), ROW | change
-    assert (read_rows(reader, speller.one(row), 0, 1, True) >= 0) == quick
+    assert (read_rows(reader, reader.whole, speller.one(row), 0, 1, True) >= 0) == quick
     try:
         table = speller.read([row], None, str)
     except GbdtlrError:

@@ -116,6 +116,17 @@ def test_a_row_gets_the_same_leaves_in_any_batch_and_nothing_else_is_written():
         leaves(compiled, x[:, :4])
 
 
+@pytest.mark.parametrize("leaves_each", [31, 99])
+@pytest.mark.parametrize("shared", [[1], [2, 4], [1, 2, 3, 4]])
+def test_columns_that_rows_share_give_the_same_leaves(leaves_each, shared):
+    booster, x = grow(num_leaves=leaves_each)
+    compiled, x = compile_forest(from_lightgbm(booster)), x[:23].copy()
+    for value in (np.nan, 1.0):
+        x[:, shared] = value
+        for x[-1, 1] in (value, -2.0):
+            assert np.array_equal(leaves(compiled, x), booster.predict(x, pred_leaf=True))
+
+
 def test_a_forest_whose_masks_would_be_too_large_is_walked(monkeypatch):
     booster, x = grow()
     forest = from_lightgbm(booster)

@@ -20,6 +20,7 @@ from gbdtlr.runtime.bags import Bags
 from gbdtlr.runtime.hashing import GOLDEN
 from gbdtlr.runtime.jit import read_only, scanner, uncounted_kernel
 from gbdtlr.runtime.memory import pointer
+from gbdtlr.runtime.runs import copy_run, same_runs
 
 MAX_ITEMS, MAX_DIMENSIONS = 100_000, 16_384  # in one cell; a cell of a text file has room for few more
 _LARGEST = 1e15  # of a value; sums of squares stay finite as 32-bit floats
@@ -114,23 +115,43 @@ def read_bags(codecs: Any, data: Any, starts: Any, gap: int, room: ItemRoom) -> 
             codec, cell = codecs[column], row * len(codecs) + column
             if not codec.bag:
                 continue
-            start, stop = cells.trimmed(text, np.int64(starts[cell]), np.int64(starts[cell + 1]) - gap)
-            spans = room.spans[: size + MAX_ITEMS + 3]
-            if codec.bag == TEXT_BAG:
-                end = tokens.find_words(text, start, stop, spans, size)
+            start, stop, above = np.int64(starts[cell]), np.int64(starts[cell + 1]) - gap, cell - len(codecs)
+            as_long = row > 0 and starts[above + 1] - starts[above] - gap == stop - start
+            if as_long and same_runs(text, start, starts[above], stop - start):  # as one user's history is
+                size = _copy_bag(room, bounds[row - 1, bag], bounds[row - 1, bag + 1], size)
             else:
-                end = tokens.find_items(text, start, stop, codec.separator + 0, spans, size)
-            if end == len(spans) or end > size + MAX_ITEMS:
-                return cell
-            if codec.bag == VECTOR:
-                size = _read_vector(codec, text, room, size, end)
-            else:
-                size = _read_keys(codec, text, start, room, size, end)
+                size = _read_bag(codec, text, start, stop, room, size)
             if size < 0:
                 return cell
             bag += 1
             bounds[row, bag] = size
     return -1
+
+
+@scanner
+def _copy_bag(room: ItemRoom, start: int, stop: int, size: int) -> int:
+    """As `_read_bag`, from items that are already in the room."""
+    items, values, spans = pointer(room.bags.items), pointer(room.bags.values), pointer(room.spans)
+    if size + stop - start > len(room.spans):
+        return -1
+    copy_run(spans, 2 * size, spans, 2 * start, 2 * stop)
+    copy_run(values, size, values, start, stop)
+    return copy_run(items, size, items, start, stop)
+
+
+@scanner
+def _read_bag(codec: Any, text: Any, start: Any, stop: Any, room: ItemRoom, size: int) -> int:
+    """Add a cell's items to the `size` that the room has. Gives the new size, or -1."""
+    (start, stop), spans = cells.trimmed(text, start, stop), room.spans[: size + MAX_ITEMS + 3]
+    if codec.bag == TEXT_BAG:
+        end = tokens.find_words(text, start, stop, spans, size)
+    else:
+        end = tokens.find_items(text, start, stop, codec.separator + 0, spans, size)
+    if end == len(spans) or end > size + MAX_ITEMS:
+        return -1
+    if codec.bag == VECTOR:
+        return _read_vector(codec, text, room, size, end)
+    return _read_keys(codec, text, start, room, size, end)
 
 
 @scanner

@@ -18,7 +18,6 @@ from gbdtlr.columns.cells import byte_at
 from gbdtlr.columns.codec import LONGEST_TIME, Codec
 from gbdtlr.columns.times import date_seconds
 from gbdtlr.export.status import BAD_CELL
-from gbdtlr.export.system import ZERO
 from gbdtlr.runtime.arrays import Bytes, Ints, Records
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.jit import read_only, scanner, uncounted_kernel
@@ -149,7 +148,7 @@ def respell(patterns: Patterns, cell: int, text: Bytes, start: int, stop: int) -
     if parts[_ZONE] >= 2400 or parts[_ZONE] % 100 >= 60 or stop + len(_ISO) >= len(text):
         return -BAD_CELL
     _write_iso(parts, west, text, stop)
-    if parts[_SECOND] > 59 or np.isnan(date_seconds(pointer(text), stop, stop + len(_ISO), ZERO)):
+    if parts[_SECOND] > 59 or np.isnan(date_seconds(pointer(text), stop, stop + len(_ISO), 0)):
         return misfit
     for at in range(len(_ISO)):
         text[start + at] = text[stop + at]

@@ -9,7 +9,7 @@ from gbdtlr.columns.spelt_rows import RowReader, read_parted
 from gbdtlr.export.composing import Composer, compose, composer
 from gbdtlr.export.patterns import Patterns, respell
 from gbdtlr.export.status import BAD_CELL, OK, TOO_LONG
-from gbdtlr.export.system import ZERO, doubles_at, string_at, words_at
+from gbdtlr.export.system import doubles_at, string_at, words_at
 from gbdtlr.logs.request import MAX_ROW_BYTES
 from gbdtlr.model.scoring import CACHED_ROWS, Scorer, Workspace, score
 from gbdtlr.runtime.arrays import Bytes, Doubles, Ints, Positions
@@ -59,11 +59,11 @@ def score_strings(scorer: Scorer, room: Room, cells: int, count: int, results: i
     """`gbdtlr_predict`. A row that cannot be read gets NaN, and the first of those gives the status."""
     intake, reader, workspace, scores, unseen = room
     rows, text, out = reader.rows, intake.text, doubles_at(results)
-    status, first, singly = OK, ZERO, 0
+    status, first, singly = OK, 0, 0
     while first < count:
         size = min(1 if first < singly else CACHED_ROWS, count - first)
         fault = _gather(intake, words_at(cells), first, size, reader.starts)
-        if not fault and not read_parted(reader, text, size):
+        if not fault and not read_parted(reader, reader.whole, text, size):
             fault = BAD_CELL
         if fault and size > 1:  # one row's fault, or no room for them all
             singly = first + size
@@ -80,7 +80,7 @@ def score_strings(scorer: Scorer, room: Room, cells: int, count: int, results: i
 def _gather(intake: Intake, strings: Any, first: int, size: int, starts: Any) -> int:
     """Put some rows' strings in the text, as Python would spell them, and note where each starts."""
     width, columns, patterns, tables, text, codes = intake
-    starts[0] = start = ZERO
+    starts[0] = start = 0
     for row in range(size):
         for cell in range(len(columns)):
             stop, bits = _copy(strings[(first + row) * width + columns[cell]], text, start)

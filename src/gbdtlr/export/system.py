@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 from numba import types
 
 from gbdtlr.runtime.memory import intrinsic
 
-ZERO: Any = np.intp(0)  # a plain 0 has a type of its own, for which Numba compiles a callee again
 # Addresses are passed as integers, which on a 64-bit Linux is how C passes them too.
 calloc: Any = types.ExternalFunction("calloc", types.intp(types.intp, types.intp))
 free: Any = types.ExternalFunction("free", types.void(types.intp))

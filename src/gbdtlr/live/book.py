@@ -19,7 +19,7 @@ CLICKS = "counted", "repeated", "late", "unknown"
 
 def id_key(id: object) -> int:
     """Not 0. `7`, `7.0` and `"7"` are one id."""
-    text = (id if type(id) is str else spelt(id) or "").encode(errors="backslashreplace")
+    text = (str(id) if type(id) in (str, int) else spelt(id) or "").encode(errors="backslashreplace")
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest()) >> 1 | 1
 
 

@@ -10,7 +10,9 @@ from gbdtlr.columns.rows import Rows
 from gbdtlr.features.plan import Plan
 from gbdtlr.features.terms import term_records
 from gbdtlr.live import state as limits
-from gbdtlr.live.loop import Room, Setup, Traffic, Trees, finish, follow, some
+from gbdtlr.live.leaves import finish
+from gbdtlr.live.loop import follow
+from gbdtlr.live.parts import Room, Setup, Traffic, Trees, some
 from gbdtlr.live.state import State
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.live_stage import TRACK_FEATURES, LiveStage, Pace
@@ -143,9 +145,7 @@ def _follow_rows(
 ) -> int:
     while start < len(margins):
         stop = min(start + CACHED_ROWS, len(margins))
-        done = follow(
-            setup, state, some(traffic, start, stop), room, bool(len(margins))
-        )  # not a literal, which would compile it again
+        done = follow(setup, state, some(traffic, start, stop), room, True)
         for row in range(done):
             margins[start + row] = room.margins[row]
             for at in range(features.shape[1]):

@@ -2,10 +2,10 @@
 
 Rows come in time order. When the time moves on, the rows of the last instant count as seen, and each label
 whose delay has passed is learned. Only then are the rows of the new instant scored. The trees teach the
-fields nothing, so a few rows go through `follow` together, and then through `finish`.
+fields nothing, so a few rows go through `follow` together, and then through `leaves.finish`.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,92 +13,21 @@ from gbdtlr.features.index import home
 from gbdtlr.features.plan import fill_keys, fill_sources, fill_values, item_key
 from gbdtlr.features.store import LABELS, ROWS, WEIGHT
 from gbdtlr.features.terms import beside_trees, fill_offsets, net_of
-from gbdtlr.features.tree_features import Baseline, fill_features
+from gbdtlr.features.tree_features import fill_features
 from gbdtlr.linear.design import Sparse
-from gbdtlr.linear.learner import MEAN, VARIANCE, learn_row
+from gbdtlr.linear.learner import VARIANCE, learn_row
 from gbdtlr.live import recency
 from gbdtlr.live.guards import is_believed, is_wild, judge_feed, note_label, stand_in
+from gbdtlr.live.parts import Room, Setup, Traffic
 from gbdtlr.live.state import State, position
 from gbdtlr.model.live_stage import BELIEF, LEARNED_AT, PRIOR, SOUND, TRACK_FEATURES, WEIGHT_COLUMNS, WITHHELD
-from gbdtlr.model.scoring import link
-from gbdtlr.runtime.arrays import Doubles, Ints, Keys, Positions, Records, Singles
 from gbdtlr.runtime.bags import Bags, row_items
 from gbdtlr.runtime.jit import scanner, uncounted_kernel
 from gbdtlr.runtime.memory import prefetch
-from gbdtlr.trees.leaves import LeafTable, find_leaves
 
 # The share of its way back to its prior that a variance regains with each label, so that learning never stops.
-_FORGETTING = 1e-3
-_SHIFT_DRIFT = 1e-6  # the variance that a row adds to the intercept, which so follows the last few thousand
+FORGETTING = 1e-3
 _LEVEL_STEP = 0.03  # of the moving average of the regression's predictions, which must be as quick as it is
-
-
-class Setup(NamedTuple):
-    """What `follow` reads and never changes."""
-
-    binnings: Records
-    fields: Records
-    scalings: Records
-    centres: Singles
-    tracks: Records
-    features: Records
-    blend: Doubles
-    baseline: Baseline
-    terms: Records
-    shares: tuple[float, float]
-    rates: Doubles  # as for `recency.see`
-    delay: float
-    longest_gap: float
-    longest_leap: float  # of the time, that is believed at once
-    patience: float
-    unreported: float  # the label of an impression of which nothing is heard
-    most_keys: int
-
-
-class Trees(NamedTuple):
-    """What `finish` reads and never changes."""
-
-    table: LeafTable
-    first_leaves: Ints  # [trees]
-    bounds: Ints  # [forests + 1]
-    constants: tuple[float, ...]  # as in `Weights`
-    prior: float
-
-
-class Traffic(NamedTuple):
-    """Some rows. Labels and weights are as the objective's targets."""
-
-    keys: Keys
-    numbers: Singles
-    bags: Bags
-    factors: Singles
-    time: Doubles
-    label: Doubles
-    weight: Doubles
-
-
-class Room(NamedTuple):
-    """For the rows that go through together."""
-
-    sources: Keys
-    keys: Keys  # [rows, fields]
-    track_keys: Keys
-    values: Singles  # [their items], and perhaps earlier ones
-    features: Singles
-    margins: Doubles  # the terms' offsets included
-    offsets: Doubles
-    matured: Ints  # the end of the impressions whose labels each row may use
-    leaves: Positions
-    scratch: Any
-    taught: Positions  # [1, trees of a forest + 1]
-    no_bags: Bags
-
-
-@scanner
-def some(traffic: Traffic, start: int, stop: int) -> Traffic:
-    keys, numbers, bags, factors, time, label, weight = traffic
-    rows, own = slice(start, stop), Bags(bags.bounds[start:stop], bags.items, bags.values)
-    return Traffic(keys[rows], numbers[rows], own, factors[rows], time[rows], label[rows], weight[rows])
 
 
 @uncounted_kernel
@@ -271,56 +200,8 @@ def _learn_fields(setup: Setup, state: State, at: int, label: float, weight: flo
         entries[key, WEIGHT] += net_weight
         entries[key, LABELS] += net_weight * net_label
         entries[key, ROWS] += 1
-        entries[key, BELIEF + VARIANCE] += _FORGETTING * (
+        entries[key, BELIEF + VARIANCE] += FORGETTING * (
             entries[key, PRIOR] - entries[key, BELIEF + VARIANCE]
         )
         entries[key, LEARNED_AT] = state.clock[0].active
     learn_row(entries[:, BELIEF:], x, 0, baseline.base + offset, label, weight, baseline.clicks)
-
-
-@uncounted_kernel
-def finish(trees: Trees, clicks: bool, state: State, room: Room, first: int, out: Doubles) -> None:
-    """Score the rows that `follow` has put in the queue from `first` on. Each forest learns from its turn of them."""
-    clock, queue, beliefs, forests = state.clock[0], state.queue, state.leaves, len(trees.bounds) - 1
-    find_leaves(trees.table, room.features[: len(out)], room.leaves, room.scratch)
-    for row in range(len(out)):
-        _learn_leaves(trees, clicks, state, room, room.matured[row])
-        total, forest = 0.0, (clock.dropped + first + row) % forests
-        for tree in range(len(trees.first_leaves)):
-            total += beliefs[np.uint64(trees.first_leaves[tree] + room.leaves[row, tree]), MEAN]
-        for tree in range(trees.bounds[forest], trees.bounds[forest + 1]):
-            queue.leaves[first + row, tree - trees.bounds[forest]] = room.leaves[row, tree]
-        queue.impressions[first + row].forest = forest
-        margin = (
-            trees.constants[0] + trees.constants[1] * room.margins[row] + total / forests + beliefs[-1, MEAN]
-        )
-        out[row] = queue.impressions[first + row].score = link(trees.constants, clicks, margin)
-
-
-@scanner
-def _learn_leaves(trees: Trees, clicks: bool, state: State, room: Room, stop: int) -> None:
-    clock, beliefs, taught = state.clock[0], state.leaves, room.taught
-    for at in range(clock.untaught, stop):
-        impression = state.queue.impressions[at]
-        if impression.forest < 0 or not impression.weight:
-            continue
-        first, count = (
-            trees.bounds[impression.forest],
-            trees.bounds[impression.forest + 1] - trees.bounds[impression.forest],
-        )
-        for tree in range(count):
-            taught[0, tree] = leaf = trees.first_leaves[first + tree] + state.queue.leaves[at, tree]
-            beliefs[leaf, VARIANCE] += _FORGETTING * (trees.prior - beliefs[leaf, VARIANCE])
-        taught[0, count] = len(beliefs) - 1
-        beliefs[-1, VARIANCE] += _SHIFT_DRIFT
-        offset = trees.constants[3] + trees.constants[0] + trees.constants[1] * impression.margin
-        learn_row(
-            beliefs,
-            Sparse(taught[:, : count + 1], room.no_bags),
-            0,
-            offset,
-            impression.label,
-            impression.weight,
-            clicks,
-        )
-    clock.untaught = max(clock.untaught, stop)

@@ -10,17 +10,18 @@ from msgspec.structs import replace
 from gbdtlr.columns.codec import Cells, Codec, read_cells, records
 from gbdtlr.columns.dicts import Row, Speller
 from gbdtlr.columns.rows import Rows
-from gbdtlr.columns.spelt_rows import RowReader, read_rows
+from gbdtlr.columns.spelt_rows import NO_WHOLES, RowReader, boxes, put_wholes, read_rows, read_shared
 from gbdtlr.features.store import ROWS
 from gbdtlr.live.book import Book, id_key
 from gbdtlr.live.engine import Engine, score_rows
-from gbdtlr.live.loop import Traffic, some
+from gbdtlr.live.parts import Traffic, some
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.scoring import count_missing, fill_factors
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys
 from gbdtlr.runtime.box import Box, boxed
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.jit import bound, kernel, scanner
+from gbdtlr.runtime.unboxing import contents
 
 _LARGEST = 1e30  # as for a label in a log
 _ROWS = 1024  # that are read without a table
@@ -40,18 +41,22 @@ class Session:
         self._lock = threading.Lock()
         codec = records([Codec("", number=True, time_format=schema.time_format)])
         cells = Cells(self._keys[:0], np.empty(1), np.empty(1, np.uint8))
-        self._reading = boxed((self._reader, codec, cells, self.times))
-        self._read_text = bound(_read_text, self._reading, b"", 0)
+        self._reading = boxes(schema, (self._reader, codec, cells, self.times))
+        self._whole = self._reading(None)
+        self._read_text = bound(_read_text, self._whole, b"", NO_WHOLES, 0)
         self._bind()
 
     def predict_one(self, row: Row, id: object) -> float:
-        text, key = self._speller.one(row), 0 if id is None else id_key(id)
+        text, key, book = self._speller.one(row), 0 if id is None else id_key(id), self.book
         with self._lock:
-            if self.book.is_open(key):
+            if book.is_open(key):
                 raise GbdtlrError(
                     f"The impression {quoted(id)} is already open. Each needs an id of its own."
                 )
-            if not self._show_text(text, (key,), 0, self._out, _NOT_COUNTED):
+            if self._read_text(self._whole, text, NO_WHOLES, 1):
+                self._keys[0] = key
+                self._show_read((key,), 0, self._out, _NOT_COUNTED)
+            else:
                 self._show_table(
                     self._read([row], None, lambda _: "The row"), (key,), 0, self._out, _NOT_COUNTED
                 )
@@ -75,11 +80,10 @@ class Session:
         `gaps` are counted as `scoring.score` counts them.
         """
         out = np.empty(len(rows))
-        try:
-            text = self._speller.many(rows, context) if len(rows) <= _ROWS else None
-        except GbdtlrError:  # it is met again below, where its row is named
-            text = None
-        if rows and not (text and self._show_text(text, keys, request, out, gaps)):
+        if 0 < len(out) <= _ROWS and self._read_spelt(rows, context):
+            self._keys[: len(keys)] = keys
+            self._show_read(keys, request, out, gaps)
+        elif len(out):
             self._show_table(self._read(rows, context, "rows[{}]".format), keys, request, out, gaps)
         return out
 
@@ -105,19 +109,23 @@ class Session:
         with self._lock:
             return self._engine.snapshot()
 
-    def _show_text(self, text: bytes, keys: Sequence[int], request: int, out: Doubles, gaps: Ints) -> bool:
+    def _read_spelt(self, rows: Sequence[Row], context: Row | None) -> bool:
         """False if a cell needs a closer look."""
-        if not self._read_text(self._reading, text, len(out)):
+        try:
+            text, own, wholes = self._speller.many(rows, context)
+        except GbdtlrError:  # it is met again in a table, where its row is named
             return False
-        book, done = self.book, 0
+        return self._read_text(self._reading(own), text, wholes, len(rows))
+
+    def _show_read(self, keys: Sequence[int], request: int, out: Doubles, gaps: Ints) -> None:
+        """Show the reader's rows, whose keys are in `self._keys` too."""
+        book, done, self.times = self.book, 0, self._traffic.time
         first, waiting = book.next, book.early and self._label(keys, self._labels)
-        self._keys[: len(keys)], self.times = keys, self._traffic.time
         while (done := self._show(self._showing, done, request, out, gaps)) < len(out):
             self._make_room(self._reader.rows, done, len(out))
         if waiting:
             self._labels[: len(keys)] = self._engine.setup.unreported
         book.opened(keys, first)
-        return True
 
     def _show_table(self, rows: Rows, keys: Sequence[int], request: int, out: Doubles, gaps: Ints) -> None:
         traffic, ids, first, done = self._traffic_of(rows), np.array(keys, np.uint64), self.book.next, 0
@@ -165,13 +173,20 @@ class Session:
 
 
 @kernel
-def _read_text(box: Any, text: bytes, rows: int) -> bool:
+def _read_text(box: Any, text: bytes, wholes: Ints, rows: int) -> bool:
     """Fill in the reader's rows, and their times."""
-    reader, codec, cells, times = box.value
-    if read_rows(reader, text, int(np.int64(0)), rows, rows > 0) < 0:
+    return _read_rows(box, text, wholes, rows)
+
+
+@scanner
+def _read_rows(box: Any, text: bytes, wholes: Ints, rows: int) -> bool:
+    own, (reader, codec, cells, times) = contents(box)
+    start = read_shared(reader, own, text, rows)
+    put_wholes(reader, own, wholes)
+    if read_rows(reader, own, text, start, rows, True) < 0:
         return False
     for row in range(rows):
-        first = row * len(reader.codecs)
+        first = row * len(own.codecs)
         read_cells(codec, text, reader.starts[first : first + 2], 1, cells, reader.spare)
         times[row] = cells.numbers[0]
         if np.isnan(times[row]):
@@ -181,17 +196,16 @@ def _read_text(box: Any, text: bytes, rows: int) -> bool:
 
 @kernel
 def _show(box: Any, start: int, request: int, out: Doubles, gaps: Ints) -> int:
-    loop, scorer, traffic, keys = box.value
-    return _show_rows(loop, scorer, traffic, keys, start, request, out, gaps)
+    """As `score_rows`, where a row is shown if it has a key."""
+    return _show_rows(box, start, request, out, gaps)
 
 
 @scanner
-def _show_rows(
-    loop: Any, scorer: Any, given: Traffic, keys: Keys, start: int, request: int, out: Doubles, gaps: Ints
-) -> int:
-    """As `score_rows`, where a row is shown if it has a key."""
-    (setup, trees, state, room), traffic = loop, some(given, 0, len(out))
-    fill_factors(scorer, traffic.keys, traffic.bags, traffic.factors)
+def _show_rows(box: Any, start: int, request: int, out: Doubles, gaps: Ints) -> int:
+    (setup, trees, state, room), scorer, given, keys = contents(box)
+    traffic = some(given, 0, len(out))
+    if len(scorer.paired):
+        fill_factors(scorer, traffic.keys, traffic.bags, traffic.factors)
     while start < len(out):
         place, shown, stop = state.clock[0].end, keys[start] != 0, start + 1
         while stop < min(len(out), start + len(room.margins)) and (keys[stop] != 0) == shown:

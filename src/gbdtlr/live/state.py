@@ -154,19 +154,16 @@ def first_arrays(priors: Doubles, bags: int, tracks: int) -> dict[str, Any]:
         "bounds": (bags + bool(bags), "i8"),
     }
     return {
-        **{
-            "clock": clock,
-            "leaves": np.zeros((1, 2)),
-            "weights": weights,
-            "weights.keys": np.zeros(len(weights), "u8"),
-        },
-        **{"recency": np.zeros(RECENCY_SINK + 1, RECENCY), "recency.keys": np.zeros(RECENCY_SINK + 1, "u8")},
+        "clock": clock,
+        "leaves": np.zeros((1, 2)),
+        "weights": weights,
+        "weights.keys": np.zeros(len(weights), "u8"),
+        "recency": np.zeros(RECENCY_SINK + 1, RECENCY),
+        "recency.keys": np.zeros(RECENCY_SINK + 1, "u8"),
         **{f"queue.{name}": np.zeros((0, width), kind) for name, (width, kind) in widths.items()},
-        **{
-            "queue.impressions": np.zeros(0, IMPRESSION),
-            "queue.items": np.zeros(0, "u4"),
-            "queue.values": np.zeros(0, "f4"),
-        },
+        "queue.impressions": np.zeros(0, IMPRESSION),
+        "queue.items": np.zeros(0, "u4"),
+        "queue.values": np.zeros(0, "f4"),
     }
 
 

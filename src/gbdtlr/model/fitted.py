@@ -129,4 +129,5 @@ class Fitted:
         """The entries, features and leaves behind the rows' predictions."""
         room, nothing = Workspace.room(self.scorer, rows, rows.size), np.zeros(0, np.int64)
         score(self.scorer, rows.keys, rows.numbers, rows.bags, room, np.empty((rows.size, 1)), nothing)
-        return Sparse(room.indices, rows.bags._replace(items=room.items, values=room.values)), room.trace
+        indices, items, values = room.located[:3]
+        return Sparse(indices, rows.bags._replace(items=items, values=values)), room.trace

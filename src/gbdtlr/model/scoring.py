@@ -11,18 +11,19 @@ import numpy as np
 from gbdtlr.columns.cells import MISSING_KEY
 from gbdtlr.columns.rows import Rows
 from gbdtlr.factors.vectors import MOST_ITEMS, pair_margin
-from gbdtlr.features.index import find, home
-from gbdtlr.features.plan import STAND_IN, Plan, fill_keys, fill_sources, fill_values, item_key, item_keys
+from gbdtlr.features.index import find
+from gbdtlr.features.plan import STAND_IN, Plan, item_key, item_keys
 from gbdtlr.features.store import CODE_COLUMN, ROWS, Store
 from gbdtlr.features.terms import POSITION, TRENDS, beside_trees, fill_offsets, term_records
 from gbdtlr.features.tree_features import Baseline, fill_features
 from gbdtlr.linear.design import Sparse
+from gbdtlr.model.locating import Located, bin_entries, locate
 from gbdtlr.model.parts import Head, Objective
 from gbdtlr.runtime.arrays import Doubles, Flags, Ints, Keys, Positions, Records, Singles
 from gbdtlr.runtime.bags import Bags
-from gbdtlr.runtime.jit import inline, read_only, uncounted_kernel
+from gbdtlr.runtime.jit import inline, read_only, scanner, uncounted_kernel
 from gbdtlr.runtime.losses import LARGEST_LOGIT
-from gbdtlr.runtime.memory import prefetch
+from gbdtlr.runtime.memory import pointer
 from gbdtlr.trees.leaves import LeafTable, compile_forest, find_leaves, scratch_for
 
 CACHED_ROWS = 128  # whose entries stay in the second cache between look-up and use
@@ -72,6 +73,7 @@ class Scorer(NamedTuple):
     centres: Singles
     slots: Records
     unseen: Positions  # [fields]: the entry that an unseen key gets
+    binned: Positions
     counts: Singles
     beliefs: Singles
     paired: Ints
@@ -94,6 +96,7 @@ class Scorer(NamedTuple):
             plan.centres,
             store.slots,
             unseen,
+            bin_entries(plan, store, unseen, categories),
             store.entries["counts"],
             store.entries["beliefs"],
         )
@@ -125,56 +128,17 @@ class Trace(NamedTuple):
 class Workspace(NamedTuple):
     """Room for scoring some rows at a time, since no kernel here makes an array."""
 
-    sources: Keys  # [rows, sources]
-    keys: Keys  # [rows, fields]
-    indices: Positions  # [rows, fields]
-    items: Positions  # for all the items of the rows' bags
-    values: Singles  # and those items' scaled values
+    located: Located
     factors: Singles  # [rows, pairs]: their margins
     trace: Trace
 
     @classmethod
     def room(cls, scorer: Scorer, like: Rows, rows: int = CACHED_ROWS) -> "Workspace":
-        sources = np.empty((rows, like.keys.shape[1] + len(scorer.binnings)), np.uint64)
-        keys = np.empty((rows, len(scorer.fields) - like.bags.per_row), np.uint64)
-        indices, items = np.empty(keys.shape, np.uint32), np.empty(len(like.bags.items), np.uint32)
+        sources, fields = like.keys.shape[1] + len(scorer.binnings), len(scorer.fields) - like.bags.per_row
         factors = np.empty((rows, len(scorer.paired) // 2), np.float32)
         return cls(
-            sources,
-            keys,
-            indices,
-            items,
-            np.empty(len(items), np.float32),
-            factors,
-            Trace.room(scorer.trees, rows),
+            Located.room(rows, sources, fields, len(like.bags.items)), factors, Trace.room(scorer.trees, rows)
         )
-
-
-@uncounted_kernel
-def locate(scorer: Scorer, keys: Keys, numbers: Singles, bags: Bags, room: Workspace) -> None:
-    """Fill in the workspace's `indices`, `items` and `values`: where the rows' entries lie in the store."""
-    slots, wanted, width = scorer.slots, room.keys, room.keys.shape[1]
-    fill_sources(scorer.binnings, keys, numbers, room.sources)
-    fill_values(scorer.scalings, scorer.centres, bags, room.values)
-    fill_keys(scorer.fields, room.sources[: len(keys)], wanted)
-    for row in range(len(keys)):
-        for field in range(width):
-            prefetch(slots, home(wanted[row, field], len(slots)))
-    for row in range(len(keys)):
-        for field in range(width):
-            room.indices[row, field] = position = (
-                slots[find(slots, wanted[row, field])].position or scorer.unseen[field]
-            )
-            prefetch(scorer.beliefs, np.uint64(2 * position))
-            prefetch(scorer.counts, np.uint64(4 * position))
-        for field in range(width, len(scorer.fields)):
-            own = range(bags.bounds[row, field - width], bags.bounds[row, field - width + 1])
-            for at in own:
-                prefetch(slots, home(item_key(field, bags.items[at]), len(slots)))
-            for at in own:
-                room.items[at] = slots[find(slots, item_key(field, bags.items[at]))].position or np.uint32(
-                    field
-                )
 
 
 @uncounted_kernel
@@ -217,9 +181,11 @@ def descend(
         trees.features, trees.blend, trees.baseline, counts, beliefs, x, numbers, factors, features, margins
     )
     find_leaves(trees.table, features[: len(numbers)], leaves, scratch)
+    first_leaves = pointer(trees.first_leaves)
     for row in range(len(numbers)):
+        own = pointer(leaves[row])
         for tree in range(leaves.shape[1]):
-            leaves[row, tree] += trees.first_leaves[tree]
+            own[tree] += first_leaves[tree]
 
 
 @uncounted_kernel
@@ -227,18 +193,27 @@ def predict(weights: Weights, margins: Doubles, offsets: Doubles, leaves: Positi
     """Fill `out[rows, models]` with GBDT+LR and, if there is room, the LR alone and the trees alone."""
     intercept, slope, start = weights.constants[:3]
     for row in range(len(out)):
-        ours = trees = beside_trees(weights.shares, offsets, row)
-        for tree in range(leaves.shape[1]):
-            ours += weights.leaves[leaves[row, tree], 0]
-            trees += weights.leaves[leaves[row, tree], 1]
-        out[row, 0] = link(weights.constants, weights.clicks, intercept + slope * margins[row] + ours)
+        beside, margin = beside_trees(weights.shares, offsets, row), margins[row]
+        ours = beside + _sum_of_leaves(weights.leaves, 0, leaves, row)
+        out[row, 0] = link(weights.constants, weights.clicks, intercept + slope * margin + ours)
         if out.shape[1] > 1:
-            out[row, 1] = link(
-                weights.constants,
-                weights.clicks,
-                margins[row] + offsets[row, POSITION] + offsets[row, TRENDS],
-            )
-            out[row, 2] = link(weights.constants, weights.clicks, start * margins[row] + trees)
+            linear = margin + offsets[row, POSITION] + offsets[row, TRENDS]
+            trees = beside + _sum_of_leaves(weights.leaves, 1, leaves, row)
+            out[row, 1] = link(weights.constants, weights.clicks, linear)
+            out[row, 2] = link(weights.constants, weights.clicks, start * margin + trees)
+
+
+@scanner
+def _sum_of_leaves(values: Doubles, column: int, leaves: Positions, row: int) -> float:
+    """In four parts, since each addition to one sum has to wait for the last."""
+    own, trees = pointer(leaves[row]), leaves.shape[1]
+    a = b = c = d = 0.0
+    for tree in range(0, trees - 3, 4):
+        a, b = a + values[own[tree], column], b + values[own[tree + 1], column]
+        c, d = c + values[own[tree + 2], column], d + values[own[tree + 3], column]
+    for tree in range(trees & ~3, trees):
+        a += values[own[tree], column]
+    return (a + b) + (c + d)
 
 
 @inline
@@ -250,13 +225,12 @@ def link(constants: tuple[float, ...], clicks: bool, margin: float) -> float:
 @uncounted_kernel
 def count_unseen(fields: Any, counts: Singles, indices: Positions, unseen: Ints) -> None:
     """Add to `unseen[categories]` the rows whose value no earlier row had."""
-    for field in range(indices.shape[1]):
+    for field in range(indices.shape[1] if len(unseen) else 0):
         if fields[field].order == 1 and fields[field].sources[0] < len(unseen):
+            total = 0
             for row in range(len(indices)):
-                entry = indices[row, field]
-                unseen[fields[field].sources[0]] += (
-                    counts[entry, ROWS] == 0 or counts[entry, CODE_COLUMN] == 0
-                )
+                total += min(counts[indices[row, field], ROWS], counts[indices[row, field], CODE_COLUMN]) == 0
+            unseen[fields[field].sources[0]] += total
 
 
 @uncounted_kernel
@@ -280,12 +254,14 @@ def score(
     """`gaps` is empty, or counts each category's unseen values, and then perhaps the missing values of each
     category, number and bag."""
     count_missing(keys, numbers, bags, gaps)
-    for first in range(0, len(keys), len(room.keys)):
-        rows = slice(first, min(first + len(room.keys), len(keys)))
+    located, step = room.located, len(room.factors)
+    for first in range(0, len(keys), step):
+        rows = slice(first, min(first + step, len(keys)))
         own = Bags(bags.bounds[rows], bags.items, bags.values)
-        locate(scorer, keys[rows], numbers[rows], own, room)
-        x = Sparse(room.indices[: len(out[rows])], Bags(bags.bounds[rows], room.items, room.values))
-        fill_factors(scorer, keys[rows], own, room.factors)
+        locate(scorer, keys[rows], numbers[rows], own, located)
+        x = Sparse(located.indices[: len(out[rows])], Bags(bags.bounds[rows], located.items, located.values))
+        if len(scorer.paired):
+            fill_factors(scorer, keys[rows], own, room.factors)
         descend(scorer.trees, scorer.counts, scorer.beliefs, x, numbers[rows], room.factors, room.trace)
         predict(scorer.weights, room.trace.margins, room.trace.offsets, room.trace.leaves, out[rows])
         count_unseen(scorer.fields, scorer.counts, x.indices, gaps[: keys.shape[1]])

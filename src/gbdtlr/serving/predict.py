@@ -5,7 +5,7 @@ import numpy as np
 
 from gbdtlr.logs.texts import spelt
 from gbdtlr.runtime.errors import GbdtlrError, quoted
-from gbdtlr.serving.requests import REQUEST, Cell, Clicks, Id, Request
+from gbdtlr.serving.requests import REQUEST, Cell, Clicks, Id, Request, scanned
 from gbdtlr.serving.served import Refusal, Reply, Served, check_rows, decoded, encode
 
 _RETRY = [(b"retry-after", b"10")]
@@ -16,7 +16,7 @@ _CLICKS = msgspec.json.Decoder(Clicks)
 
 def predict(served: Served, body: bytes) -> Reply:
     try:
-        request = decoded(REQUEST, body)
+        request = scanned(body) or decoded(REQUEST, body)
     except GbdtlrError:
         _name_bad_cell(body)
         raise

@@ -27,9 +27,9 @@ def current_version(folder: Path) -> str:
 
 
 def open_warm(path: Path, *, mapped: bool = True) -> Fitted:
-    """Open a copy and run its kernel once, so that no request waits for the compiler."""
+    """Open a copy and run its kernels once, so that no request waits for the compiler."""
     model = file.load(path, mapped=mapped)
-    model.dicts.one(dict.fromkeys(model.schema.inputs))
+    model.dicts.warm_up()
     return model
 
 

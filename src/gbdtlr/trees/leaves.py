@@ -49,37 +49,40 @@ def leaves(table: LeafTable, x: Floats, threads: int | None = None) -> Leaves:
 
 
 def scratch_for(table: LeafTable) -> NDArray[np.int32]:
-    """Room for the intervals of a batch of rows. A walk needs two more cells a row."""
-    return np.empty(max(_BATCH_CELLS, _MIN_BATCH * (table.words[at.COLUMNS] + 2)), np.int32)
+    """Room for the intervals of a batch of rows, and two more cells for each column and for each row."""
+    return np.empty(max(_BATCH_CELLS, (_MIN_BATCH + 2) * (table.words[at.COLUMNS] + 2)), np.int32)
 
 
 @uncounted_kernel
 def find_leaves(table: LeafTable, x: Floats, out: Leaves, scratch: NDArray[np.int32]) -> None:
     """Fill `out[rows, trees]` with the leaves of `x[rows, features]`. Both are C-contiguous.
 
-    `x` is float32 or float64, and `out` is any unsigned type that holds the leaf numbers.
+    `x` is float32 or float64, and `out` is any unsigned type that holds the leaf numbers. A column that has one
+    value in a whole batch, as what candidates share does, is searched and applied once.
     """
-    batch = len(scratch) // (table.words[at.COLUMNS] + 2)
-    words, intervals = pointer(table.words), pointer(scratch)
+    words, columns = pointer(table.words), table.words[at.COLUMNS]
+    varies, listed, intervals = pointer(scratch), pointer(scratch[columns:]), pointer(scratch[2 * columns :])
+    batch = len(scratch) // (columns + 2) - 2
     for first in range(0, len(x), batch):
         rows = min(batch, len(x) - first)
-        if rows == 1:
-            _search_row(words, pointer(x), first * x.shape[1], intervals)
-        else:
-            _search(words, pointer(x), x.shape[1], first, rows, intervals)
+        _search(words, pointer(x), x.shape[1], first, rows, varies, intervals)
         if words[at.WIDTH]:
-            _and_masks(words, intervals, first, rows, pointer(out))
+            _and_masks(words, varies, intervals, listed, first, rows, pointer(out))
         else:
-            _walk(words, intervals, first, rows, pointer(out))
+            _walk(words, varies, intervals, first, rows, pointer(out))
 
 
 @inline
-def _search(words: Any, x: Any, features: int, first: int, rows: int, intervals: Any) -> None:
-    """Fill `intervals[columns, rows]`."""
+def _search(words: Any, x: Any, features: int, first: int, rows: int, varies: Any, intervals: Any) -> None:
+    """Fill `varies[columns]` and `intervals[columns, rows]`, or just the first row of a column that does not vary."""
     for column in range(words[at.COLUMNS]):
-        cell, depth, root, nan = _column(words, column, x, first * features)
-        # The usual depths are spelt out, so that their loops unroll.
-        if depth == 1:
+        record = at.HEADER_SIZE + column * at.COLUMN_SIZE
+        cell, depth = first * features + words[record + at.FEATURE], words[record + at.DEPTH]
+        root, nan = words[record + at.SEARCH + float_words(x) - 1], words[record + at.NAN_INTERVAL]
+        varies[column] = _varies(x, cell, features, rows)
+        if not varies[column]:
+            intervals[column * rows] = nan + _interval(words, root, depth, x, cell)
+        elif depth == 1:  # the usual depths are spelt out, so that their loops unroll
             for row in range(rows):
                 intervals[column * rows + row] = nan + _interval(words, root, 1, x, cell + row * features)
         elif depth == 2:
@@ -91,19 +94,14 @@ def _search(words: Any, x: Any, features: int, first: int, rows: int, intervals:
 
 
 @inline
-def _search_row(words: Any, x: Any, start: int, intervals: Any) -> None:
-    """As `_search`, without the cost of setting up a loop over one row."""
-    for column in range(words[at.COLUMNS]):
-        cell, depth, root, nan = _column(words, column, x, start)
-        intervals[column] = nan + _interval(words, root, depth, x, cell)
-
-
-@inline
-def _column(words: Any, column: int, x: Any, start: int) -> tuple[int, int, int, int]:
-    """Its cell in the row at `x[start]`, its search tree's depth and root, and its interval for NaN."""
-    record = at.HEADER_SIZE + column * at.COLUMN_SIZE
-    cell, depth = start + words[record + at.FEATURE], words[record + at.DEPTH]
-    return cell, depth, words[record + at.SEARCH + float_words(x) - 1], words[record + at.NAN_INTERVAL]
+def _varies(x: Any, first: int, step: int, rows: int) -> bool:
+    """Whether any of so many values, a step apart, differs from the first. One NaN is like another."""
+    row, value = 1, x[first]
+    while row < rows and (
+        x[first + row * step] == value or (np.isnan(value) and np.isnan(x[first + row * step]))
+    ):
+        row += 1
+    return row < rows
 
 
 @inline
@@ -118,16 +116,20 @@ def _interval(words: Any, root: int, depth: int, x: Any, cell: int) -> int:
 
 
 @inline
-def _and_masks(words: Any, intervals: Any, first: int, rows: int, out: Any) -> None:
+def _and_masks(words: Any, varies: Any, intervals: Any, listed: Any, first: int, rows: int, out: Any) -> None:
     trees, width = words[at.TREES], words[at.WIDTH]
     block = words[at.BODY]
     for tree in range(0, trees, MASK_BITS // width):
-        start, stop = words[block + at.FIRST_COLUMN], words[block + at.STOP_COLUMN]
-        lookup = words[block + at.LOOKUP]
+        lookup, shared, count = words[block + at.LOOKUP], all_leaves(), 0
+        for place in range(words[block + at.FIRST_COLUMN], words[block + at.STOP_COLUMN]):
+            if varies[words[place]]:
+                listed[count], count = words[place] * rows, count + 1
+            else:
+                shared = narrow(shared, words, words[lookup + intervals[words[place] * rows]])
         for row in range(0, rows - 3, 4):  # four rows share each step's overhead
-            a = b = c = d = all_leaves()
-            for listed in range(start, stop):
-                cell = words[listed] * rows + row
+            a = b = c = d = shared
+            for place in range(count):
+                cell = listed[place] + row
                 a = narrow(a, words, words[lookup + intervals[cell]])
                 b = narrow(b, words, words[lookup + intervals[cell + 1]])
                 c = narrow(c, words, words[lookup + intervals[cell + 2]])
@@ -136,15 +138,15 @@ def _and_masks(words: Any, intervals: Any, first: int, rows: int, out: Any) -> N
                 store_leaves(a, width, out, (first + row + ahead) * trees + tree, trees - tree)
                 a, b, c = b, c, d
         for row in range(rows & ~3, rows):
-            a = all_leaves()
-            for listed in range(start, stop):
-                a = narrow(a, words, words[lookup + intervals[words[listed] * rows + row]])
+            a = shared
+            for place in range(count):
+                a = narrow(a, words, words[lookup + intervals[listed[place] + row]])
             store_leaves(a, width, out, (first + row) * trees + tree, trees - tree)
         block += at.BLOCK_SIZE
 
 
 @inline
-def _walk(words: Any, intervals: Any, first: int, rows: int, out: Any) -> None:
+def _walk(words: Any, varies: Any, intervals: Any, first: int, rows: int, out: Any) -> None:
     """Take all rows down a tree a level at a time, so that no row waits on a load or a branch."""
     trees = words[at.TREES]
     pending = words[at.COLUMNS] * rows  # past the intervals: a (row, node) pair for each row not at a leaf
@@ -158,7 +160,8 @@ def _walk(words: Any, intervals: Any, first: int, rows: int, out: Any) -> None:
             kept = pending
             for pair in range(pending, stop, 2):
                 row, node = intervals[pair], intervals[pair + 1]
-                node = _child(words, node, intervals[words[node + at.COLUMN] * rows + row])
+                column = words[node + at.COLUMN]
+                node = _child(words, node, intervals[column * rows + row * varies[column]])
                 intervals[kept], intervals[kept + 1] = row, node
                 out[(first + row) * trees + tree] = ~node
                 kept += 2 * (node >= 0)

@@ -11,6 +11,7 @@ from numba.core import cgutils
 from numba.extending import models, register_model
 
 from gbdtlr.runtime.memory import intrinsic
+from gbdtlr.runtime.runs import call
 
 FANOUT = 16  # cuts compared at once
 MASK_BITS = 1024  # masks combined at once: two cache lines measured faster than one or four
@@ -35,11 +36,6 @@ def _address(builder: Any, base: Any, index: Any, vector: Any) -> Any:
 def _splat(builder: Any, value: Any, lanes: int) -> Any:
     single = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, _I32(0))
     return builder.shuffle_vector(single, single, ir.VectorType(_I32, lanes)(None))
-
-
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
 
 
 @intrinsic
@@ -86,7 +82,7 @@ def store_leaves(_: Any, masks: Any, width: Any, out: Any, at: Any, count: Any) 
     def store(builder: Any, bits: int, vector: Any, base: Any, index: Any, wanted: Any) -> None:
         lanes, item = MASK_BITS // bits, ir.IntType(out.dtype.bitwidth)
         split, result = ir.VectorType(ir.IntType(bits), lanes), ir.VectorType(item, lanes)
-        found = _call(
+        found = call(
             builder, f"llvm.cttz.v{lanes}i{bits}", split, builder.bitcast(vector, split), cgutils.true_bit
         )
         if bits != item.width:
@@ -100,7 +96,7 @@ def store_leaves(_: Any, masks: Any, width: Any, out: Any, at: Any, count: Any) 
                 limit = _splat(builder, builder.trunc(wanted, ir.IntType(16)), lanes)
                 used = builder.icmp_signed("<", limit.type(list(range(lanes))), limit)
                 name = f"llvm.masked.store.v{lanes}i{item.width}.p0"
-                _call(builder, name, ir.VoidType(), found, address, _I32(1), used)
+                call(builder, name, ir.VoidType(), found, address, _I32(1), used)
 
     def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
         for bits in MASK_WIDTHS:
