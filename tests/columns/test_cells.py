@@ -115,3 +115,15 @@ def test_every_type_reads_alike_from_a_slice(kind):
 def test_a_column_of_whole_records_is_named():
     with pytest.raises(GbdtlrError, match=r"'x' has the type.*ignore="):
         keys([{"a": 1}, {"a": 2}])
+
+
+@settings(max_examples=200)
+@given(
+    st.lists(st.text("0019aefEtruNL:/.-é\x7f", max_size=9) | st.integers(0, 10**9).map(str), min_size=2),
+    st.booleans(),
+)
+def test_short_cells_are_read_as_they_would_be_a_byte_at_a_time(texts, number):
+    codec = Codec("x", number=number, category=True)
+    quick, slow = (codec.read(pa.array([f"{text}{space}" for text in texts])) for space in ("", " "))
+    for found, expected in zip(quick, slow, strict=True):
+        np.testing.assert_array_equal(found, expected)

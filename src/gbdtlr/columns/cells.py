@@ -19,7 +19,7 @@ BLANK, INTEGER, DECIMAL, ID_LIKE, TEXT = range(5)
 MISSING_KEY = np.uint64(1 << 63)
 INTEGER_LIMIT = 10**18
 _EXACT_DIGITS = 15  # a whole number with more is taken for an id
-_LOWER = np.uint64(0x2020202020202020)
+_ONES, _LOWER = np.uint64(0x0101010101010101), np.uint64(0x2020202020202020)
 
 
 def _words(texts: Any, case: int = 0) -> Keys:
@@ -101,6 +101,28 @@ def _whole_word(data: Any, start: int) -> Any:
     for at in range(8):
         word |= np.uint64(byte_at(data, start + at)) << np.uint64(56 - 8 * at)
     return word
+
+
+@scanner
+def short_cell(data: Any, start: int, stop: int) -> tuple[Any, int]:
+    """The key and kind of a plain whole number or id of up to eight bytes, as most cells are; else BLANK.
+
+    It only saves time: all the bytes are tested at once, where the other scanners take them in turn.
+    """
+    size = stop - start
+    if not 0 < size <= 8 <= stop:
+        return MISSING_KEY, BLANK
+    ones = _ONES >> np.uint64(64 - 8 * size)  # in the lowest bit of each of its bytes
+    word, tops = _whole_word(data, stop - 8) & ones * np.uint64(0xFF), ones * np.uint64(0x80)
+    digits = word - ones * np.uint64(ord("0"))
+    if (word | digits) & tops:  # a space, a sign, a point, or a letter outside ASCII
+        return MISSING_KEY, BLANK
+    if (digits + ones * np.uint64(0x80 - 10)) & tops:  # a shorter word may mean true, or missing
+        return mix(np.uint64(size) * GOLDEN ^ word), TEXT if size > 5 else BLANK
+    for width, mask in ((8, 0x00FF00FF00FF00FF), (16, 0x0000FFFF0000FFFF), (32, 0xFFFFFFFF)):
+        high, low = digits >> np.uint64(width) & np.uint64(mask), digits & np.uint64(mask)
+        digits = high * np.uint64(10 if width == 8 else 100 if width == 16 else 10_000) + low
+    return digits, INTEGER if size == 1 or byte_at(data, start) != ord("0") else BLANK
 
 
 @scanner

@@ -35,7 +35,8 @@ LIST, TEXT_BAG, VECTOR = 1, 2, 3
 CLOCKS: tuple[Clock, ...] = ("hour of day", "weekday")
 _SWITCHES = ("age", "words", "padded", "na", "boolean", "lenient", "weighted")
 # A codec as kernels take it. `time`, `clock` and `bag` count from 1 among their choices, and the marks are bytes.
-_BYTES = ("category", "number", "decimal", "separator", "time", "clock", "bag", *_SWITCHES)
+# A `plain` one takes a short number or id as it stands.
+_BYTES = ("category", "number", "decimal", "separator", "time", "clock", "bag", "plain", *_SWITCHES)
 _RECORD = np.dtype([("size", "u2"), *((name, "u1") for name in _BYTES)])
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 LONGEST_TIME = 100  # characters; a server must not be made to remember long texts
@@ -153,7 +154,7 @@ class Codec(msgspec.Struct, frozen=True, omit_defaults=True):
         if native is None or not _read_native(native, out):
             offsets, data = text_view(composed(self._texts(column)))
             read_cells(
-                records([replace(self, age=False)]),
+                _alone(self),
                 read_only(data),
                 read_only(offsets),
                 0,
@@ -209,9 +210,25 @@ def records(codecs: Sequence[Codec]) -> Records:
         switches = (getattr(codec, name) for name in _SWITCHES)
         bag = codec.bag and typing.get_args(Bag).index(codec.bag) + 1
         marks = (ord(mark or "\0") for mark in (codec.decimal, codec.separator))
-        return codec.size, codec.category, codec.number, *marks, time or 0, clock or 0, bag or 0, *switches
+        plain = not (time or bag or codec.words or codec.padded or codec.age)
+        return (
+            codec.size,
+            codec.category,
+            codec.number,
+            *marks,
+            time or 0,
+            clock or 0,
+            bag or 0,
+            plain,
+            *switches,
+        )
 
     return read_only(np.array(list(map(record, codecs)), _RECORD))
+
+
+@functools.lru_cache(1 << 14)
+def _alone(codec: Codec) -> Records:
+    return records([replace(codec, age=False)])
 
 
 @functools.lru_cache(1 << 14)
@@ -252,7 +269,16 @@ def read_cells(codecs: Any, data: Any, starts: Any, gap: int, out: Cells, spare:
     for cell in range(len(starts) - 1):
         codec, text = codecs[np.uint64(column)], pointer(data)
         column = column + 1 if column + 1 < len(codecs) else 0
-        start, stop = cells.trimmed(text, np.int64(starts[cell]), np.int64(starts[cell + 1]) - gap)
+        start, stop = int(np.int64(starts[cell])), int(np.int64(starts[cell + 1])) - gap
+        key, kind = cells.short_cell(text, start, stop) if codec.plain else (MISSING_KEY, BLANK)
+        if kind == INTEGER or (kind == TEXT and not codec.number):
+            if codec.number:
+                number_at[numbers], kind_at[numbers] = np.int64(key), INTEGER
+            if codec.category:
+                key_at[keys] = key
+            keys, numbers = keys + codec.category, numbers + codec.number
+            continue
+        start, stop = cells.trimmed(text, start, stop)
         number, kind = np.nan, TEXT
         if codec.number or codec.time:
             digits, first, end = text, start, stop

@@ -34,7 +34,7 @@ FEATURE = np.dtype([("kind", "<u4"), ("source", "<u4")])
 # A bag's values are multiplied by `scale`, and divided by the sum of their squares to the `power`: at 0 its
 # items' weights add up, and at 1 they are averaged. A vector then loses its centre, which starts at `centre`.
 SCALING = np.dtype([("power", "<f4"), ("scale", "<f4"), ("centre", "<i4")])
-_CACHED_KEYS = 1 << 15  # are numbered while they are still in cache
+_CACHED_KEYS = 1 << 16  # are numbered while they are still in cache
 
 Sources = tuple[int, ...]
 
@@ -147,10 +147,12 @@ def fill_sources(binnings: Any, keys: Keys, numbers: Singles, out: Keys) -> None
 
 @scanner
 def bin_of(edges: Singles, number: Any) -> Any:
-    below = np.int32(0)
-    for edge in range(MAX_BINS):
-        below = np.int32(below + (edges[edge] < number))
-    return below if number == number else np.int32(MAX_BINS)
+    """A binary search with no branch, since the edges rise."""
+    below = np.uint64(0)
+    for power in range(5):
+        step = np.uint64(MAX_BINS >> (power + 1))
+        below += step * np.uint64(edges[below + step - np.uint64(1)] < number)
+    return np.int32(below + np.uint64(edges[below] < number) if number == number else np.uint64(MAX_BINS))
 
 
 @uncounted_kernel

@@ -21,6 +21,7 @@ from gbdtlr.logs.request import MAX_ROW_BYTES, Names, Request, fold
 from gbdtlr.logs.syntax import OpenQuote
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
+_COLUMN_BYTES = 8192  # in one of Arrow's blocks, which has a cost for each column
 _TOTAL = "(?:grand |sub)?totals?|sum|summe|gesamt|totale?|合计|总计|合計|итого"
 _TOTALS = re.compile(rf'(?i)[\s",;|]*({_TOTAL})\s*:?(?:[\s",;|][-+\d.,%e\s";|]*)?')
 
@@ -68,13 +69,15 @@ class Delimited:
         if table is None or not dialect.syntax.is_sound(data, len(table)) or _has_overlong_cell(table):
             walked()
             table = self._parse(data := dialect.syntax.without_strays(data), parsed, "skip")
-        if table and any(self._suspects(table)) and len(parsed) < len(self.names.all):
+        suspects = list(self._suspects(table)) if table else []
+        if suspects and len(parsed) < len(self.names.all):
             table = self._parse(data, list(range(len(self.names.all))), "skip")
+            suspects = list(self._suspects(table)) if table else []
         if table is None:
             raise GbdtlrError(f"{lines.where(0)}: the rows from here on cannot be told apart.")
-        if any(len(set(cells)) > 1 and not self._is_filler(cells) for _, cells in self._suspects(table)):
+        if any(len(set(cells)) > 1 and not self._is_filler(cells) for _, cells in suspects):
             walked()  # it may be the header in another order
-        if fillers := [row for row, cells in self._suspects(table) if self._is_filler(cells)]:
+        if fillers := [row for row, cells in suspects if self._is_filler(cells)]:
             table = table.take(from_numpy(np.delete(np.arange(len(table)), fillers)))
 
         def where(row: int) -> str:
@@ -100,7 +103,9 @@ class Delimited:
                 pa.py_buffer(data or b"\n"),
                 pyarrow.csv.ReadOptions(
                     use_threads=False,
-                    block_size=len(data) + 1 if has_quotes else MAX_ROW_BYTES,
+                    block_size=len(data) + 1
+                    if has_quotes
+                    else max(MAX_ROW_BYTES, _COLUMN_BYTES * len(names)),
                     column_names=list(map(str, range(self.dialect.syntax.width))),
                 ),
                 pyarrow.csv.ParseOptions(
@@ -109,7 +114,9 @@ class Delimited:
                     invalid_row_handler=uneven and (lambda _: uneven),
                 ),
                 pyarrow.csv.ConvertOptions(
-                    column_types=dict.fromkeys(names, pa.string()), include_columns=names
+                    column_types=dict.fromkeys(names, pa.string()),
+                    include_columns=names,
+                    check_utf8=not data.isascii(),
                 ),
             )
             batches = table.to_batches() or [pa.record_batch([from_texts([])] * len(names), names)]
