@@ -1,9 +1,8 @@
-"""Training on one and two Dask workers against local threads: time by stage, bytes moved and peak memory.
+"""Training on Dask workers against local threads: time by stage, bytes moved, peak memory and the serial share.
 
-    python benchmarks/cluster.py [--rows 4000000] [--csv LOG]
+    python benchmarks/cluster.py [--rows 4000000] [--workers 2] [--shuffled]
 
-Each run has fresh processes on loopback, and is confined to the stated number of cores (so this needs
-Linux). Without that limit the client, which grows the trees, lends a one-worker cluster a second core.
+Each run has fresh processes on loopback, and is confined to as many cores as there are workers (so this needs Linux).
 """
 
 import argparse
@@ -23,13 +22,9 @@ from pathlib import Path
 
 import psutil
 from distributed import Client
+from support import logs
+from support.measuring import apart
 
-RUNS = {  # name: workers, cores
-    "local, 2 threads": (0, 2),
-    "1 worker, 1 core": (1, 1),
-    "1 worker, 2 cores": (1, 2),
-    "2 workers, 2 cores": (2, 2),
-}
 TRIM = {"MALLOC_TRIM_THRESHOLD_": "65536"}  # as a nanny sets it, so that spilled memory is given back
 LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -88,17 +83,33 @@ def peak_megabytes(pid: int) -> float:
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
 
 
-def measure(csv: Path, warm_up: Path, workers: int, cores: int, memory: str) -> dict[str, float | str]:
+def serial_seconds(client: Client) -> float:
+    """The time that the store's worker has spent on its turns, and on handing out entries."""
+
+    def spent(dask_scheduler):
+        return sum(
+            dask_scheduler.task_prefixes[name].all_durations["compute"]
+            for name in ("turn", "known")
+            if name in dask_scheduler.task_prefixes
+        )
+
+    return client.run_on_scheduler(spent)
+
+
+def measure(log: logs.Log, warm_up: Path, workers: int, cores: int, memory: str) -> dict[str, float | str]:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])  # the cluster's processes inherit it
+    import gbdtlr
     from gbdtlr.cluster import executor_for
     from gbdtlr.logs.options import ReadOptions
     from gbdtlr.model.file import save
+    from gbdtlr.runtime.allocator import reuse_memory
     from gbdtlr.training.job import Job, silent
     from gbdtlr.training.options import Options
     from gbdtlr.training.pipeline import train
     from gbdtlr.training.roles import open_training_log
 
-    options = Options(label="click", time="hour")
+    reuse_memory()  # as the command line does
+    options = Options(**(roles := log.roles))
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         client, pids = stack.enter_context(cluster(workers, memory, folder)) if workers else (None, {})
@@ -110,7 +121,10 @@ def measure(csv: Path, warm_up: Path, workers: int, cores: int, memory: str) -> 
                 return train(Job(log=log, options=options, executor=executor, progress=progress)).model
 
         fit(warm_up, silent)  # imports and kernels, which a standing cluster has loaded
-        moved = between_workers(client) if client else 0
+        if client:
+            client.run(lambda: gbdtlr.train(warm_up, **roles) and None)
+        moved, serial = (between_workers(client), serial_seconds(client)) if client else (0, 0)
+        resting = peak_megabytes(pids["scheduler"]) if client else 0
         traffic, cpu = count_traffic(), {name: cpu_seconds(pid) for name, pid in pids.items()}
         stages, stage, since = Counter(), "Reading", time.perf_counter()
 
@@ -120,17 +134,20 @@ def measure(csv: Path, warm_up: Path, workers: int, cores: int, memory: str) -> 
             stages[stage] += now - since
             stage, since = name, now
 
-        model = fit(csv, progress)
+        model = fit(log.train, progress)
         progress("")
         figures = {"total, s": stages.total()} | {f"{name.lower()}, s": s for name, s in stages.items()}
         figures |= {f"CPU of {name}, s": cpu_seconds(pid) - cpu[name] for name, pid in pids.items()}
         figures |= {f"peak of {name}, MB": peak_megabytes(pid) for name, pid in pids.items()}
         if client:
             traffic["between workers"] = between_workers(client) - moved
+            figures["the store's turns, s"] = serial_seconds(client) - serial
+            figures["growth of scheduler, MB"] = peak_megabytes(pids["scheduler"]) - resting
             figures |= {f"{name}, MB": count / 1e6 for name, count in traffic.items()}
         save(model, folder / "model")
         digest = hashlib.sha256((folder / "model").read_bytes()).hexdigest()[:8]
-        return figures | {"rows": f"{model.summary.rows:,}", "model file's SHA-256": digest}
+        size = (folder / "model").stat().st_size / 1e6
+        return figures | {"model file, MB": size, "its SHA-256": digest}
 
 
 def show(found: dict[str, dict[str, float | str]]) -> None:
@@ -139,29 +156,28 @@ def show(found: dict[str, dict[str, float | str]]) -> None:
         cells = (figures.get(name, "") for figures in found.values())
         places = 0 if name.endswith("MB") else 1
         print(f"| {name} |", " | ".join(c if isinstance(c, str) else f"{c:,.{places}f}" for c in cells), "|")
-    local, alone, helped, two = (figures["total, s"] for figures in found.values())
+    local, remote = found.values()
     print(
-        f"\nTwo workers are {alone / two:.2f}x as fast as one on one core and {helped / two:.2f}x as fast as"
-        f" one on two cores. They take {two / local:.2f}x the time of two local threads."
+        f"\nThe workers take {remote['total, s'] / local['total, s']:.2f}x the time of as many threads, and the client"
+        f" spends {remote['CPU of client, s'] / local['CPU of client, s']:.0%} of their CPU time."
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rows", type=int, default=4_000_000)
-    parser.add_argument("--csv", type=Path, help="a synthetic log to reuse; it is written if it is not there")
+    parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--shuffled", action="store_true", help="train without the log's time")
     parser.add_argument("--memory-limit", default="4GB", help="of each worker")
     args = parser.parse_args()
-    from gbdtlr.logs.synthetic import write_synthetic
-
-    with tempfile.TemporaryDirectory() as folder:
-        csv, warm_up, found = args.csv or Path(folder, "log.csv"), Path(folder, "warm-up.csv"), {}
-        if not csv.exists():
-            write_synthetic(csv, args.rows)
-        write_synthetic(warm_up, 5000)
-        for name, (workers, cores) in RUNS.items():
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                found[name] = fresh.submit(measure, csv, warm_up, workers, cores, args.memory_limit).result()
+    log, warm_up = (apart(logs.make, "avazu", rows) for rows in (args.rows, 50_000))
+    if args.shuffled:
+        del log.roles["time"]
+    found = {}
+    for name, workers in ((f"{args.workers} local threads", 0), (f"{args.workers} workers", args.workers)):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            job = log, warm_up.train, workers, args.workers, args.memory_limit
+            found[name] = fresh.submit(measure, *job).result()
     show(found)
 
 

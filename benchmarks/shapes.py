@@ -21,10 +21,9 @@ def avazu(rows, **options):
 
 
 def wide(rows):
-    rng = np.random.default_rng(0)
-    columns = {f"c{at}": rng.zipf(1.5, rows) % 10 ** (1 + at % 5) for at in range(250)}
-    columns |= {f"x{at}": rng.normal(size=rows).round(3) for at in range(250)}
-    return pa.table(columns | {"click": rng.logistic(size=rows) < columns["x0"] + (columns["c0"] == 1) - 2})
+    draw = np.random.default_rng(0)
+    columns, logits = logs.SHAPES["wide"](draw, draw, rows)
+    return pa.table(columns | {"click": draw.logistic(size=rows) < logits})
 
 
 def with_text(table, spell, columns):

@@ -14,6 +14,7 @@ CASES = {
     "avazu": ("avazu", 4_000_000, ["lightgbm", "vowpal_wabbit", "classic"]),
     "criteo": ("criteo", 2_000_000, ["lightgbm"]),
     "numeric": ("numeric", 500_000, ["lightgbm"]),
+    "wide": ("wide", 100_000, ["lightgbm"]),
     "full": ("avazu", 40_000_000, []),
 }
 

@@ -38,7 +38,7 @@ def make(shape, rows, folder=FOLDER):
     if not test.exists():
         _write(train, SHAPES[shape], rows, seed=1)
         _write(test, SHAPES[shape], TEST_ROWS // 4, seed=2)
-    return Log(train, test, [f"C{at + 1}" for at in range(26) if shape == "criteo"], {"label": "label"})
+    return Log(train, test, [f"C{at + 1}" for at in range(_CATEGORIES.get(shape, 0))], {"label": "label"})
 
 
 def _write(path, shape, rows, seed):
@@ -90,4 +90,12 @@ def _numeric(draw, world, rows):
     ) - 1.5
 
 
-SHAPES = {"criteo": _criteo, "numeric": _numeric}
+def _wide(draw, world, rows):
+    """250 Zipf-distributed integer ids and 250 numbers, of which one each matters."""
+    columns = {f"C{at + 1}": draw.zipf(1.5, rows) % 10 ** (1 + at % 5) for at in range(250)}
+    columns |= {f"x{at}": draw.normal(size=rows).round(3) for at in range(250)}
+    return columns, columns["x0"] + (columns["C1"] == 1) - 2
+
+
+SHAPES = {"criteo": _criteo, "numeric": _numeric, "wide": _wide}
+_CATEGORIES = {"criteo": 26, "wide": 250}

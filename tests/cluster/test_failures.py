@@ -37,7 +37,7 @@ executor_for(1, "tcp://127.0.0.1:0").__enter__()
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout == "[]\n"
-    assert "pip install '.[dask]'" in done.stderr
+    assert "needs the dask extra" in done.stderr
 
 
 def test_no_scheduler(impatient):

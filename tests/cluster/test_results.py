@@ -63,22 +63,32 @@ def test_the_model_is_the_local_one(cluster, csv, tmp_path, form, time):
     assert trained(source, cluster.client, tmp_path, time) == trained(source, None, tmp_path, time)
 
 
-def test_a_dead_worker_costs_no_rows(own_cluster, csv, tmp_path):
+@pytest.mark.parametrize("holder", ["turn", "thinned"])
+def test_a_dead_worker_costs_no_rows(own_cluster, csv, tmp_path, monkeypatch, holder):
+    """It holds the store, or else blocks whose entries must be worked out again."""
+    monkeypatch.setattr("gbdtlr.training.order._BLOCK_ROWS", 300)  # so that blocks learn in waves
     own_cluster.add_workers(2)
     client, processes = own_cluster.client, {process.pid: process for process in own_cluster.workers}
     killed = []
 
-    def kill_the_fullest(stage, done, _):
-        if (stage, done) == ("Learning history", 16):
-            held = client.has_what()
-            fullest = max(held, key=lambda address: len(held[address]))
-            processes[client.run(os.getpid)[fullest]].kill()
-            killed.extend(held[fullest])
+    def kill(stage, done, _):
+        if (stage, done) == ("Learning history", 26):
+            held = {at: {key.partition("-")[0] for key in keys} for at, keys in client.has_what().items()}
+            victim = max(held, key=lambda at: (holder in held[at], "turn" not in held[at]))
+            processes[client.run(os.getpid)[victim]].kill()
+            killed.extend(held[victim])
 
-    survived = trained(csv, client, tmp_path, progress=kill_the_fullest)
-    assert any(key.startswith("block") for key in killed)
+    survived = trained(csv, client, tmp_path, progress=kill)
+    assert holder in killed
     assert len(client.nthreads()) == 1
     assert survived == trained(csv, None, tmp_path)
+
+
+def test_no_rows_or_entries_pass_through_the_client(cluster, csv, tmp_path, monkeypatch):
+    sent, submit = [], cluster.client.submit
+    monkeypatch.setattr(cluster.client, "submit", lambda *a, **k: sent.append(len(a[2])) or submit(*a, **k))
+    model = trained(csv, cluster.client, tmp_path)
+    assert sum(sent) < len(model)
 
 
 def test_a_share_is_read_on_after_its_reader_is_lost(csv, tmp_path):

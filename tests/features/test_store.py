@@ -58,6 +58,7 @@ def test_codes_never_move_as_the_store_grows():
 def test_the_store_stays_bounded_and_keeps_what_is_used():
     store, regulars = GrowingStore(EMPTY, limit=2000), some_keys(0, 200)
     for day in range(1, 60):
+        store.evict()
         codes = admit(store, regulars)
         admit(store, some_keys(1000 * day, 1000 * day + 700))
         assert len(store.entries["counts"]) < 6000
@@ -70,6 +71,7 @@ def test_a_further_array_follows_its_keys():
     regulars = some_keys(0, 50)
     admit(store, regulars)
     for day in range(1, 9):
+        store.evict()
         admit(store, some_keys(1000 * day, 1000 * day + 400))
         admit(store, regulars)
         positions = store.admit(regulars, np.zeros(50, np.uint32))

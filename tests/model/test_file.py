@@ -82,7 +82,7 @@ def test_an_index_out_of_range_is_refused(small_model_path, write, array, word, 
 
 def test_no_damaged_file_makes_a_kernel_read_out_of_bounds(tmp_path):
     """Numba checks bounds only in kernels that it compiles afresh, so this needs a process and a cache of its own."""
-    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
+    checked = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_OPT": "0", "NUMBA_CACHE_DIR": str(tmp_path)}
     run = subprocess.run([sys.executable, DAMAGE, tmp_path], env=checked, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
     assert all(30 < int(scored) < 270 for scored in run.stdout.split()), run.stdout

@@ -71,7 +71,10 @@ def test_labels_that_are_held_back_steer_no_choice(traffic, page_views, path):
 
     def spy(run):
         planned = choose_plan(run)
-        sample, names = run.ordered.sample(len(log)), [codec.name for codec in run.ordered.schema.numbers]
+        sample, names = (
+            run.ordered.sample(len(log)).result(),
+            [codec.name for codec in run.ordered.schema.numbers],
+        )
         held.append(
             sample.rows.numbers[sample.places >= planned.edges[planned.held_from], names.index("row")]
         )

@@ -1,6 +1,7 @@
 """The passes over a log: what a row may see, and what must not change a model."""
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +13,17 @@ from gbdtlr.columns.reading import Reading
 from gbdtlr.factors.table import NO_FACTORS
 from gbdtlr.features.plan import RATE
 from gbdtlr.features.store import Store
+from gbdtlr.linear.learner import Learner
 from gbdtlr.logs.log import open_log
 from gbdtlr.logs.synthetic import synthetic_log
 from gbdtlr.runtime.executor import LocalExecutor
-from gbdtlr.training import recipe
+from gbdtlr.training import order, recipe
 from gbdtlr.training.blocks import Sample
 from gbdtlr.training.factor_pass import FactorPass
-from gbdtlr.training.history import HistoryPass
+from gbdtlr.training.history import HistoryPass, prepare
 from gbdtlr.training.ingest import ingest
 from gbdtlr.training.job import Job, silent
+from gbdtlr.training.keeper import Keeper
 from gbdtlr.training.options import Options
 from gbdtlr.training.pipeline import train
 
@@ -48,14 +51,13 @@ def history_blocks(model, labels):
     with LocalExecutor() as executor:
         ordered = ingest(log, reading, 0, executor, silent, ordinal=False, force=False).ordered
         start = Store.empty(beliefs=[(0, prior) for prior in model.plan.priors])
-        history = HistoryPass(model.plan, model.objective, executor, start)
-        prepared = history.prepare(ordered, ordered.edges(ordered.sample(ROWS)), model.schema)
-        return [
-            block.result()
-            for block, _ in history.learn(
-                prepared, FactorPass(model.plan, model.objective, NO_FACTORS), 0, keep=True
-            )
-        ]
+        plan, objective, edges = model.plan, model.objective, ordered.edges(ordered.sample(ROWS))
+        keeper = executor.now(
+            Keeper, plan, Learner(True, plan.drift), start, FactorPass(plan, objective, NO_FACTORS)
+        )
+        prepared = prepare(ordered, edges, model.schema, plan, objective)
+        history = HistoryPass(keeper, plan, objective, executor)
+        return [block.result() for block in history.learn(prepared, len(edges) - 1)]
 
 
 def features_of(model, block):
@@ -63,12 +65,13 @@ def features_of(model, block):
 
 
 @settings(max_examples=8)
-@given(st.integers(0, ROWS - 1))
-def test_a_label_reaches_the_features_of_later_blocks_only(fitted, row):
+@given(st.integers(0, ROWS - 1), st.sampled_from([ROWS, 60]))
+def test_a_label_reaches_the_features_of_later_blocks_only(fitted, row, block_rows):
     labels = TABLE["click"].to_numpy().copy()
-    before = history_blocks(fitted, labels)
-    labels[row] = 1 - labels[row]
-    pairs = list(zip(before, history_blocks(fitted, labels), strict=True))
+    with mock.patch.object(order, "_BLOCK_ROWS", block_rows):  # more blocks learn in waves
+        before = history_blocks(fitted, labels)
+        labels[row] = 1 - labels[row]
+        pairs = list(zip(before, history_blocks(fitted, labels), strict=True))
     own = next(at for at, (a, b) in enumerate(pairs) if (a.rows.label != b.rows.label).any())
     same = [np.array_equal(*(features_of(fitted, block) for block in pair)) for pair in pairs]
     assert same == [at <= own for at in range(len(pairs))]
@@ -93,8 +96,11 @@ def test_threads_spilling_and_block_sizes_leave_the_model_unchanged(time, large,
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     if large:
         monkeypatch.setattr(recipe, "_SMALL_LOG", 100)
-        monkeypatch.setitem(recipe.PRESETS, "default", replace(recipe.PRESETS["default"], tree_rows=1000))
+        monkeypatch.setitem(
+            recipe.PRESETS, "default", replace(recipe.PRESETS["default"], tree_rows=1000, leaf_rows=1500)
+        )
         monkeypatch.setattr(recipe, "_PERMUTED_CELLS", 0)
+        monkeypatch.setattr(order, "_BLOCK_ROWS", 60)
     with LocalExecutor(1) as executor:
         whole = trained(TABLE, time, executor)
     with LocalExecutor(2, memory=0) as executor:

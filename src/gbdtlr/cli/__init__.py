@@ -10,6 +10,7 @@ import typer
 
 from gbdtlr.cli import backtest, demo, evaluate, explain, export, join, predict, serve, train, update
 from gbdtlr.cli.options import expanded
+from gbdtlr.runtime.allocator import reuse_memory
 from gbdtlr.runtime.errors import GbdtlrError, printable, with_flags
 
 app = typer.Typer(
@@ -61,6 +62,8 @@ def main() -> None:
         try:
             if sys.argv[1:2] in (["train"], ["demo"]) and "--help" not in sys.argv:
                 _import_lean_lightgbm()
+            if sys.argv[1:2] != ["serve"]:  # whose requests are small
+                reuse_memory()
             app(prog_name="gbdtlr")
         finally:
             _flush()

@@ -1,11 +1,10 @@
 """Running the stages on a Dask cluster. Dask is imported only when a cluster is asked for."""
 
 import contextlib
-import importlib.util
 from collections.abc import Iterator
 
-from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.runtime.executor import Executor, LocalExecutor
+from gbdtlr.runtime.extras import require_extra
 
 
 @contextlib.contextmanager
@@ -15,8 +14,7 @@ def executor_for(threads: int | None, cluster: object = None) -> Iterator[Execut
         with LocalExecutor(threads) as local:
             yield local
         return
-    if not importlib.util.find_spec("distributed"):
-        raise GbdtlrError("Running on a cluster needs Dask. Run pip install '.[dask]' in gbdtlr's checkout.")
+    require_extra("dask", "Running on a cluster", "distributed")
     from gbdtlr.cluster.executor import ClusterExecutor
     from gbdtlr.cluster.link import connected
 

@@ -15,11 +15,12 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import dask.config
+from dask.utils import funcname
 
 from gbdtlr.cluster import worker
 from gbdtlr.cluster.link import Link
 from gbdtlr.cluster.worker import Call, Input
-from gbdtlr.runtime.executor import Task, own_threads
+from gbdtlr.runtime.executor import LocalExecutor, Task, own_threads
 
 T = TypeVar("T")
 
@@ -29,17 +30,23 @@ _TASKS_PER_THREAD = 4  # a share's chunks lie on one worker, so fewer would leav
 _SHARES_PER_THREAD = 2
 
 
+class _Handle:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # inside an argument, it means nothing to a worker
+
+
 @dataclass(frozen=True, eq=False)
-class _Remote(Generic[T]):
+class _Remote(_Handle, Generic[T]):
     link: Link
     future: Any
+    home: str | None  # the worker that was asked to run it
 
     def result(self) -> T:
         return self.link.ask(self.future.result)
 
 
 @dataclass(frozen=True, eq=False)
-class _Part(Generic[T]):
+class _Part(_Handle, Generic[T]):
     """No task of its own: it is worked out inside the task that uses it, or beside its source."""
 
     executor: "ClusterExecutor"
@@ -63,7 +70,10 @@ class ClusterExecutor:
     def __init__(self, link: Link, threads: int | None = None) -> None:
         self._link, self._client = link, link.client
         self._started: weakref.WeakSet[_Remote[Any]] = weakref.WeakSet()
-        self.threads = own_threads(threads)
+        self._asked, self.threads = threads, own_threads(threads)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LocalExecutor, (self._asked,)
 
     @property
     def width(self) -> int:
@@ -83,14 +93,27 @@ class ClusterExecutor:
     def part(self, function: Callable[..., T], *args: Any) -> Task[T]:
         return _Part(self, Call(function, args))
 
+    def now(self, function: Callable[..., T], *args: Any) -> Task[T]:
+        return self._place(Call(function, args), _URGENT)
+
+    def now_each(self, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[Task[T]]:
+        return [self.now(function, *args) for args in calls]
+
+    def owned(self, task: Task[T]) -> Task[T]:
+        return self.part(worker.copied, task)
+
+    def wait(self, task: Task[Any]) -> None:
+        for source in _sources(Call(id, (task,))):
+            if source.future.status != "finished" and self._link.ask(source.future.exception):
+                source.result()
+
     def fetch(self, function: Callable[..., T], *args: Any) -> T:
-        """No priority interrupts a running task, so a serial pass's step goes to the worker outside its queue."""
+        """No priority interrupts a running task, so this goes to the worker outside its queue if it can."""
         call = Call(function, args)
         if not (sources := _sources(call)):
             return function(*args)
         for source in sources:
-            if self._link.ask(source.future.exception):
-                source.result()
+            self.wait(source)
         for home in set.intersection(*map(set, self._holders(sources).values())):
             keys = [source.future.key for source in sources]
             request = worker.run_now, worker.versions(), _packed(call, sources), keys
@@ -134,13 +157,16 @@ class ClusterExecutor:
             readers.popleft()
 
     def _holders(self, sources: list[_Remote[Any]]) -> dict[_Remote[Any], Sequence[str]]:
-        futures = [source.future for source in sources]
+        futures = [source.future for source in sources if source.future.status == "finished"]
         found = self._link.ask(lambda: self._client.who_has(futures)) if futures else {}
         return {source: found.get(source.future.key, ()) for source in sources}
 
     def _place(self, call: Call, priority: int) -> _Remote[Any]:
         """Start a call beside its first input. Parts that lie on several workers are cut where they lie."""
-        homes = {source: min(found, default=None) for source, found in self._holders(_sources(call)).items()}
+        homes = {
+            source: source.home if source.home in found or not found else min(found)
+            for source, found in self._holders(_sources(call)).items()
+        }
         parts: dict[str | None, list[int]] = {}
         for at, arg in enumerate(call.args):
             if isinstance(arg, _Part):
@@ -164,13 +190,13 @@ class ClusterExecutor:
                 worker.versions(),
                 _packed(call, sources),
                 *(source.future for source in sources),
-                key=f"{call.function.__name__.strip('_')}-{uuid.uuid4().hex}",
+                key=f"{funcname(call.function).strip('_')}-{uuid.uuid4().hex}",
                 priority=priority,
                 fifo_timeout="0 ms",
                 workers=home,
                 allow_other_workers=home is not None,
             )
-        task: _Remote[Any] = _Remote(self._link, future)
+        task: _Remote[Any] = _Remote(self._link, future, home)
         self._started.add(task)
         return task
 

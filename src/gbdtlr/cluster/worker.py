@@ -14,8 +14,10 @@ from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
+import numpy as np
 from dask.sizeof import sizeof
 
+from gbdtlr.runtime.allocator import reuse_memory
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
 STRETCH_CHUNKS = 6  # more than a share has, unless its file cannot be split
@@ -60,6 +62,7 @@ def check(expected: dict[str, str]) -> None:
 
 def run(expected: dict[str, str], call: bytes, *inputs: Any) -> Any:
     check(expected)  # a worker may have joined since the client connected
+    reuse_memory()
     try:
         return pickle.loads(call).on(inputs)
     except GbdtlrError as fault:
@@ -74,6 +77,14 @@ def run(expected: dict[str, str], call: bytes, *inputs: Any) -> Any:
 async def run_now(expected: dict[str, str], call: bytes, keys: list[str], dask_worker: Any) -> Any:
     """Run beside the worker's current task, on results that it holds."""
     return await asyncio.to_thread(run, expected, call, *(dask_worker.data[key] for key in keys))
+
+
+def copied(value: Any) -> Any:
+    """A copy that shares only the arrays that cannot be written to."""
+    buffers: list[pickle.PickleBuffer] = []
+    skeleton = pickle.dumps(value, 5, buffer_callback=buffers.append)
+    views = (buffer.raw() for buffer in buffers)
+    return pickle.loads(skeleton, buffers=[view if view.readonly else np.array(view) for view in views])
 
 
 def gathered(*values: Any) -> tuple[Any, ...]:

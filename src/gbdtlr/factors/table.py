@@ -23,6 +23,7 @@ NO_FACTORS = Store.empty(vectors=np.zeros((0, 2 * LANES)))
 def stored(sides: Sequence[Side]) -> Store:
     store = GrowingStore(Store.empty(vectors=[side.blank for side in sides]), MAX_VECTORS)
     for field, side in enumerate(sides):
+        store.evict()
         positions = store.admit(side.keys, np.full(len(side.keys), field, np.uint32))
         store.entries["vectors"][positions], store.entries["counts"][positions, ROWS] = (
             side.vectors,
@@ -44,6 +45,7 @@ def margins(vectors: Singles, ratings: Ratings, positions: Positions, base: floa
 
 def learn(store: GrowingStore, ratings: Ratings, base: float, clicks: bool, drift: float) -> Singles:
     """The rows' margins, before they were learned from. `drift` is as in `Learner`."""
+    store.evict()
     positions = store.admit(ratings.keys.ravel(), fields := ratings.fields).reshape(-1, 2)
     vectors, width = store.entries["vectors"], store.entries["vectors"].shape[1] // 2
     before = margins(vectors, ratings, positions, base, clicks)

@@ -10,6 +10,7 @@ from gbdtlr.runtime.memory import prefetch
 
 SLOT = np.dtype([("key", "<u8"), ("position", "<u4")])
 _SLOTS_PER_KEY = 1.6  # fewer would lengthen the search for an unseen key
+_GROWTH = 1.6  # more would leave the index of a large store mostly empty, and a cluster copies it
 _AHEAD = 16  # look-ups between asking for a cache line and using it
 
 
@@ -39,22 +40,27 @@ class KeyIndex:
     """An index that grows. A key's position is its place in order of arrival."""
 
     def __init__(self, room: int, keys: Keys | None = None) -> None:
-        self._keys = self.keys = np.empty(0, np.uint64) if keys is None else keys
-        self._grow(max(room, len(self.keys)))
+        self._keys = np.empty(0, np.uint64) if keys is None else keys
+        self._count = len(self._keys)
+        self._grow(max(room, self._count))
+
+    @property
+    def keys(self) -> Keys:
+        return self._keys[: self._count]
 
     def admit(self, keys: Keys) -> tuple[Positions, Ints]:
         """The keys' positions, and where among them each new key first comes."""
-        count = len(self.keys)
-        if count + len(keys) > len(self._keys):
-            self._grow(2 * count + len(keys))
+        if (count := self._count) + len(keys) > len(self._keys):
+            self._grow(int(_GROWTH * count) + len(keys))
         positions, new = _admit(self.slots, keys, count)
-        self.keys = self._keys[: count + len(new)]
+        self._count += len(new)
         self.keys[count:] = keys[new]
         return positions, new
 
     def _grow(self, room: int) -> None:
-        self.slots, self._keys = indexed(self.keys, room), np.empty(room, np.uint64)
-        self._keys[: len(self.keys)] = self.keys
+        keys = self.keys
+        self.slots, self._keys = indexed(keys, room), np.empty(room, np.uint64)
+        self.keys[:] = keys
 
 
 @kernel

@@ -21,6 +21,7 @@ from gbdtlr.runtime.jit import kernel
 WEIGHT, LABELS, ROWS, CODE_COLUMN = range(4)
 MAX_KEYS = 3_000_000
 _KEPT = 0.6  # of the limit, by an eviction, so that the next is far off
+_GROWTH = 1.25  # of the entries, which cost less to move than to index
 _FADING = 0.8  # so that an id that is gone gives way to new ones in the end
 
 Entries = dict[str, Singles]  # name -> [keys, columns]
@@ -64,7 +65,7 @@ class Store:
 
 
 class GrowingStore:
-    """A store while it learns. Past `limit` keys, the least used are evicted."""
+    """A store while it learns. Past `limit` keys, `evict` drops the least used."""
 
     def __init__(self, start: Store, limit: int = MAX_KEYS) -> None:
         self._index, self._limit = KeyIndex(0, start.keys()), limit
@@ -72,18 +73,17 @@ class GrowingStore:
         self._admitted = start.admitted.copy()
 
     def admit(self, keys: Keys, fields: Positions) -> Positions:
-        """The keys' positions, new keys included. They hold until the next call."""
-        self._evict()
+        """The keys' positions, new keys included. They hold until the next eviction."""
         positions, new = self._index.admit(keys)
         if len(self._index.keys) > len(self.entries["counts"]):
-            self._make_room(2 * len(self._index.keys))
+            self._make_room(int(_GROWTH * len(self._index.keys)))
         fresh = take(self.entries, fields[new])
         fresh["counts"][:, CODE_COLUMN] = _codes(fields[new], self._admitted)
         put(self.entries, positions[new], fresh)
         return positions
 
     def frozen(self) -> Store:
-        self._evict()
+        self.evict()
         keys = self._index.keys
         entries = {name: array[: len(keys)].copy() for name, array in self.entries.items()}
         return Store(indexed(keys), entries, self._admitted.copy())
@@ -93,7 +93,7 @@ class GrowingStore:
             self.entries[name] = np.empty((size, array.shape[1]), array.dtype)
             self.entries[name][: len(array)] = array
 
-    def _evict(self) -> None:
+    def evict(self) -> None:
         keys = self._index.keys
         if len(keys) <= self._limit:
             return

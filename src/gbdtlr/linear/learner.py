@@ -5,7 +5,6 @@ that variance, and then shrinks it: assumed-density filtering, as in Graepel et 
 variance plays the part of the L2 penalty, so one pass comes close to the batch solution.
 """
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +18,8 @@ from gbdtlr.runtime.jit import inline, read_only, scanner, uncounted_kernel
 MEAN, VARIANCE = range(2)  # the columns of an array of beliefs
 _LONGEST_STEP = 4.0  # in log odds, for a heavy row that comes as a surprise
 _MOST_SHRINKAGE = 0.9  # of a margin's variance, by one row
+_TINY = 1e-30  # a weight that is held still has no variance
+_PER_COMPANION = 10.0  # a weight is taken to go with one more for each gain of this much precision
 
 
 class Examples(NamedTuple):
@@ -46,10 +47,19 @@ class Learner(NamedTuple):
         _learn(after, *examples, self.logistic)
         return after.astype(beliefs.dtype, copy=False)
 
-    @staticmethod
-    def merge(passes: Sequence[Any]) -> Any:
-        """One set of beliefs from several passes over the same rows."""
-        return np.mean(passes, axis=0)
+    def merge(self, beliefs: Any, before: Any, after: Any, priors: Any, rows: int) -> Any:
+        """`beliefs`, with what was learned from so many other rows on the way from `before` to `after`.
+
+        Precisions add. But weights that go together each answer the same error, and so did the rows that
+        moved `beliefs` meanwhile. So the more that the other rows saw of a weight, the less of that move stays.
+        """
+        variance, start = (drifted(own[:, VARIANCE], priors, self.drift * rows) for own in (beliefs, before))
+        gain = np.maximum(1 - after[:, VARIANCE] / (start + _TINY), 0)
+        weight = variance / (after[:, VARIANCE] + variance * gain + _TINY)
+        companions = np.maximum(gain / (after[:, VARIANCE] + _TINY) / _PER_COMPANION, 1)
+        kept = 1 - np.minimum(companions * weight * gain, 1)
+        moves = weight * (after[:, MEAN] - before[:, MEAN]) + kept * (beliefs[:, MEAN] - before[:, MEAN])
+        return np.column_stack([before[:, MEAN] + moves, weight * after[:, VARIANCE]]).astype(beliefs.dtype)
 
 
 def drifted(variances: Any, priors: Any, drift: float) -> Any:

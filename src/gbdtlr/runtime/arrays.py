@@ -18,3 +18,11 @@ Records = NDArray[np.void]
 def sums(at: Any, values: Any, size: int = 0) -> Doubles:
     """The sum of the values at each position."""
     return np.bincount(at, values, size).astype(np.float64, copy=False)
+
+
+def count_distinct(values: Any) -> int:
+    """As `len(np.unique(values))`, whose hash table takes several times as long as a sort."""
+    ordered = np.sort(values)
+    return int(np.count_nonzero((ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1]))) + bool(
+        len(ordered)
+    )

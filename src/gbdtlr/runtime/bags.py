@@ -52,7 +52,9 @@ class Bags(NamedTuple):
         """Some rows' bags. Those of a slice are a view."""
         bounds = self.bounds[chosen]
         if not bounds.size:
-            return Bags(bounds, self.items[:0], self.values[:0])
+            return Bags(
+                bounds.copy(), self.items[:0].copy(), self.values[:0].copy()
+            )  # a view can hold a file open
         if isinstance(chosen, slice) and chosen.step in (None, 1):
             kept = slice(bounds[0, 0], bounds[-1, -1])
             return Bags(bounds - kept.start, self.items[kept], self.values[kept])

@@ -1,5 +1,6 @@
 """Where the work on partitions runs. Stages know only `Executor`; this file also has the local one."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -7,12 +8,13 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 
 from gbdtlr.runtime.errors import GbdtlrError
 from gbdtlr.runtime.spill import Spill, Spilled
-from gbdtlr.runtime.threads import THREAD_PREFIX, usable_cores
+from gbdtlr.runtime.threads import THREAD_PREFIX, over_ranges, usable_cores
 
 T = TypeVar("T")
 T_co = TypeVar("T_co", covariant=True)
 
 _MEMORY_BUDGET = 192 << 20
+_MOST_COMBINED = 64  # results, so that no one worker has to hold a whole log's
 
 
 class Task(Protocol[T_co]):
@@ -22,7 +24,10 @@ class Task(Protocol[T_co]):
 
 
 class Executor(Protocol):
-    """Runs pure functions, which leave their arguments unchanged, so that lost work can be redone."""
+    """Runs pure functions, which leave their arguments unchanged, so that lost work can be redone.
+
+    On another machine an executor arrives as that machine's threads, and a task inside an argument as None.
+    """
 
     threads: int  # for work that stays in this process
 
@@ -38,6 +43,18 @@ class Executor(Protocol):
 
     def part(self, function: Callable[..., T], *args: Any) -> Task[T]:
         """A cheap extract of another task's result, for use as an argument."""
+
+    def now(self, function: Callable[..., T], *args: Any) -> Task[T]:
+        """Start a task that others wait for, ahead of those that are queued."""
+
+    def now_each(self, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[Task[T]]:
+        """Start several such tasks, side by side."""
+
+    def owned(self, task: Task[T]) -> Task[T]:
+        """A result as an argument that its one user may change."""
+
+    def wait(self, task: Task[Any]) -> None:
+        """Return once a task is done, leaving its result where it is."""
 
     def fetch(self, function: Callable[..., T], *args: Any) -> T:
         """Run a task ahead of those that wait, and return its result."""
@@ -67,6 +84,14 @@ def ahead(executor: Executor, tasks: Iterable[T]) -> Iterator[T]:
 def results(executor: Executor, tasks: Iterable[Task[T]]) -> Iterator[T]:
     """The tasks' results in order, with a bounded number under way."""
     return (task.result() for task in ahead(executor, tasks))
+
+
+def combined(executor: Executor, combine: Callable[..., T], tasks: list[Task[T]]) -> Task[T]:
+    """`combine(*results)`, by way of neighbours' combinations where there are many."""
+    while len(tasks) > _MOST_COMBINED:
+        starts = range(0, len(tasks), _MOST_COMBINED)
+        tasks = [executor.submit(combine, *tasks[at : at + _MOST_COMBINED]) for at in starts]
+    return executor.now(combine, *tasks)
 
 
 class _Local(Generic[T]):
@@ -110,6 +135,22 @@ class LocalExecutor:
 
     def part(self, function: Callable[..., T], *args: Any) -> Task[T]:
         return _Local(lambda: self.fetch(function, *args))
+
+    def now(self, function: Callable[..., T], *args: Any) -> Task[T]:
+        return self.now_each(function, [args])[0]
+
+    def now_each(self, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[Task[T]]:
+        done: dict[int, T] = {}
+        over_ranges(
+            lambda at, _: done.update({at: self.fetch(function, *calls[at])}), len(calls), 1, self.threads
+        )
+        return [_Local(itertools.repeat(done[at]).__next__) for at in range(len(calls))]
+
+    def owned(self, task: Task[T]) -> Task[T]:
+        return task  # nothing is ever redone here
+
+    def wait(self, task: Task[Any]) -> None:
+        task.result()
 
     def fetch(self, function: Callable[..., T], *args: Any) -> T:
         return function(*(arg.result() if isinstance(arg, _Local) else arg for arg in args))

@@ -10,7 +10,7 @@ from gbdtlr.training.groups import find_group, recurrence
 from gbdtlr.training.independence import OVERRULE, keep_together, mend
 from gbdtlr.training.late_labels import label_delay, refuse_late_labels
 from gbdtlr.training.leaks import refuse_leaks
-from gbdtlr.training.order import Ordered
+from gbdtlr.training.order import Ordered, Run
 from gbdtlr.training.recipe import sample_rows
 from gbdtlr.training.roles import Ingested, Roles, screen
 
@@ -27,20 +27,24 @@ def arrange(run: Ingested) -> Arranged:
     _require_both_classes(run)
     if run.options.live is not None:
         label_delay(run.options.live, run.roles.schema, run.ordered.span)
-    size, seed = sample_rows(run.ordered), run.options.seed
-    roles = screen(run.roles, run.ordered, size)
+    size, seed, fetch = sample_rows(run.ordered), run.options.seed, run.executor.fetch
+    roles = fetch(screen, run.ordered.sample(size), run.ordered, run.roles)
     ordered, sketch, counted, notes = mend(run.ordered, roles.schema, seed)
     roles = roles._replace(schema=replace(roles.schema, counted=counted), notes=roles.notes + notes)
     if ordered.rows < run.ordered.rows:  # without its copies, a column may never repeat
-        roles = screen(roles, ordered, size)
-    roles = _with_group(roles, ordered, size)
+        roles = fetch(screen, ordered.sample(size), ordered, roles)
+    roles = fetch(_with_group, ordered.sample(size), ordered, roles)
     if roles.schema.group:
         ordered = keep_together(ordered, roles.schema.group, seed)
-    sample = ordered.sample(size).rows.narrowed(ordered.schema, roles.schema)
-    refuse_leaks(roles.schema, sample, roles.kept)
-    if roles.schema.time and not run.options.force:
-        refuse_late_labels(roles.schema, sample)
+    fetch(_refuse_misleading, ordered.sample(size), ordered, roles, run.options.force)
     return Arranged(**vars(dataclasses.replace(run, roles=roles, ordered=ordered)), sketch=sketch)
+
+
+def _refuse_misleading(drawn: Run, ordered: Ordered, roles: Roles, force: bool) -> None:
+    sample = drawn.rows.narrowed(ordered.schema, roles.schema)
+    refuse_leaks(roles.schema, sample, roles.kept)
+    if roles.schema.time and not force:
+        refuse_late_labels(roles.schema, sample)
 
 
 def _require_both_classes(run: Ingested) -> None:
@@ -53,9 +57,9 @@ def _require_both_classes(run: Ingested) -> None:
         raise GbdtlrError(f"Column {quoted(schema.label)} has one class: {found}. Training needs both.{hint}")
 
 
-def _with_group(roles: Roles, ordered: Ordered, size: int) -> Roles:
+def _with_group(drawn: Run, ordered: Ordered, roles: Roles) -> Roles:
     """The group's column stays an input only if the user asks, or if its values come again at later times."""
-    schema, sample = roles.schema, ordered.sample(size).rows
+    schema, sample = roles.schema, drawn.rows
     inputs, share = sample.narrowed(ordered.schema, schema), sample.size / ordered.rows
     if not (schema.group or schema.independent) and (found := find_group(schema, inputs, share)):
         schema = replace(schema, group=found[0])

@@ -1,7 +1,6 @@
 """Choosing which pairs of columns get latent factors, and how many, on rows that the trial did not learn from."""
 
 import itertools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,13 +11,17 @@ from gbdtlr.factors import table
 from gbdtlr.factors.fit import fit_pair
 from gbdtlr.factors.priors import Fitting
 from gbdtlr.factors.ratings import FITTED_ITEMS, Ratings
+from gbdtlr.features.plan import Plan
 from gbdtlr.features.store import ROWS
 from gbdtlr.model.parts import Objective
-from gbdtlr.runtime.arrays import Doubles, Keys
+from gbdtlr.runtime.arrays import Doubles, Keys, count_distinct
 from gbdtlr.runtime.hashing import mixed
 from gbdtlr.runtime.lanes import LANES
+from gbdtlr.training.arranging import Arranged
 from gbdtlr.training.blending import fit_blend
 from gbdtlr.training.order import Ordered, Run, merge
+from gbdtlr.training.prequential import prequential
+from gbdtlr.training.recipe import sample_rows
 
 _LEAST_ROWS, _LEAST_VALUES, _LEAST_REPEATS = 5000, 30, 4  # of the log; of a column; and of a typical value
 _ENOUGH_REPEATS = 30  # rows, from which a vector can be learned
@@ -26,6 +29,10 @@ _ROWS_FOR_THREE = 100_000  # a smaller log tries two columns, since three pairs 
 _SURVEYED_ROWS = 50_000
 _NOVEL = 0.2  # the share of a column's repeats that bring a new value of another, if it does not fix that one
 _TRIAL_ROWS, _TRIAL_SHARE, _DENSE_SHARE = 100_000, 1 / 20, 1 / 6  # at least; of a log; and of a dense one
+_MOST_TRIAL_ROWS = (
+    400_000,
+    2_000_000,
+)  # of a sparse pair and of a dense one, so that any log's trials fit in memory
 _LEAST_ITEMS, _MOST_LIST_PAIRS = 8, 4  # distinct items of a list; and the pairs with one that are tried
 _TRIAL_RATINGS = 200_000  # of such a pair
 _DENSE = 50  # rows a value
@@ -47,32 +54,48 @@ class _Candidate(NamedTuple):
     repeats: float  # the rows of a typical row's value
 
 
-def choose_factors(
-    ordered: Ordered,
-    schema: Schema,
-    sample: Rows,
-    stop: int,
-    objective: Objective,
-    linear: Callable[[Rows], Doubles],
-    seed: int,
-) -> Choice:
-    """`sample`, and all that is learned from, lie before the place `stop`. `linear` gives prequential margins."""
-    candidates = _candidates(schema, sample, ordered.rows)
-    pairs = list(itertools.combinations(candidates, 2))
+class Contest(NamedTuple):
+    """A pair that is to be tried."""
+
+    columns: list[int]  # as in `Plan.paired`
+    shares: list[
+        tuple[int, float]
+    ]  # some categories, as they were read, and the share of each one's values to take
+
+
+def contests(ordered: Ordered, schema: Schema, sample: Rows) -> list[Contest]:
+    candidates, found = _candidates(schema, sample, ordered.rows), []
     read = [codec.name for codec in ordered.schema.categories]
     places = [read.index(codec.name) for codec in schema.categories]
-    shares = [[(places[one.column], share) for one, share in _shares(pair, ordered.rows)] for pair in pairs]
+    wanted = min(_TRIAL_ROWS, sample_rows(ordered))  # fewer, if they are very wide
+    for pair in itertools.combinations(candidates, 2):
+        shares = [(places[one.column], share) for one, share in _shares(pair, ordered.rows, wanted)]
+        found.append(Contest([one.column for one in pair], shares))
     for one, items in list(itertools.product(candidates[:2], _lists(schema, sample)))[:_MOST_LIST_PAIRS]:
-        pairs.append((one, items))
-        shares.append([(places[one.column], min(_TRIAL_RATINGS / (items.repeats * ordered.rows), 1))])
-    drawn = zip(*ordered.each(_draw, shares, stop), strict=True) if pairs else ()
-    sweeps = max(_TRIAL_SWEEPS // max(len(pairs), 1) * (ordered.rows > 2 * _LEAST_ROWS), _LEAST_SWEEPS)
+        share = min(_TRIAL_RATINGS / (items.repeats * ordered.rows), 1)
+        found.append(Contest([one.column, items.column], [(places[one.column], share)]))
+    return found
+
+
+def choose_factors(
+    run: Arranged, tried: list[Contest], stop: int, plan: Plan, objective: Objective
+) -> Choice:
+    """All that is learned from lies before the place `stop`."""
+    if not tried:
+        return Choice([])
+    drawn = run.ordered.gather(_merged, _draw, tried, stop)
+    return run.executor.fetch(_judge, drawn, run, tried, plan, objective)
+
+
+def _judge(drawn: list[Run], run: Arranged, tried: list[Contest], plan: Plan, objective: Objective) -> Choice:
+    ordered = run.ordered
+    sweeps = max(_TRIAL_SWEEPS // len(tried) * (ordered.rows > 2 * _LEAST_ROWS), _LEAST_SWEEPS)
     least = _LEAST_GAIN if ordered.rows <= 2 * _TRIAL_ROWS else _LEAST_LARGE_GAIN
-    fitting, found = Fitting(LANES, sweeps, objective.base, objective.clicks, seed), []
-    for pair, parts in zip(pairs, drawn, strict=True):
-        rows, columns = merge(*parts).rows.narrowed(ordered.schema, schema), [one.column for one in pair]
-        if rows.size >= _LEAST_ROWS // 2:
-            trial = _Trial(rows, columns, objective, linear(rows), ordered.executor.threads)
+    fitting, found = Fitting(LANES, sweeps, objective.base, objective.clicks, run.options.seed), []
+    for (columns, _), own in zip(tried, drawn, strict=True):
+        if (rows := own.rows.narrowed(ordered.schema, run.roles.schema)).size >= _LEAST_ROWS // 2:
+            linear = prequential(plan, objective, rows)[0]
+            trial = _Trial(rows, columns, objective, linear, run.executor.threads)
             found.append((trial.gain(fitting), columns, trial))
     found.sort(key=lambda result: -result[0])
     if not found or found[0][0] < least:
@@ -122,28 +145,32 @@ def _lists(schema: Schema, sample: Rows) -> list[_Candidate]:
 
 
 def _fixes(first: Keys, second: Keys) -> bool:
-    values, pairs = len(np.unique(first)), len(np.unique(mixed(first.copy()) ^ second))
+    values, pairs = count_distinct(first), count_distinct(mixed(first.copy()) ^ second)
     return pairs - values < _NOVEL * (len(first) - values)
 
 
-def _shares(pair: tuple[_Candidate, ...], rows: int) -> list[tuple[_Candidate, float]]:
+def _shares(pair: tuple[_Candidate, ...], rows: int, wanted: int) -> list[tuple[_Candidate, float]]:
     """The share of each column's values that a trial takes. Rows drawn at random would leave each too few."""
     first, second = pair
     dense = min(first.repeats, second.repeats) > _DENSE
     needed = min((2 * _DENSE) ** 2 / (first.repeats * second.repeats), _DENSE_SHARE) * dense
-    share = min(max(_TRIAL_ROWS / rows, _TRIAL_SHARE, needed), 1)
+    share = min(max(wanted / rows, _TRIAL_SHARE, needed), _MOST_TRIAL_ROWS[dense] / rows, 1)
     own = float(np.clip(np.sqrt(share * first.repeats / second.repeats), share, 1))
     return [(first, own), (second, share / own)]
 
 
-def _draw(run: Run, trials: list[list[tuple[int, float]]], stop: int) -> list[Run]:
+def _draw(run: Run, tried: list[Contest], stop: int) -> list[Run]:
     def taken(column: int, share: float) -> np.ndarray:
         return mixed(run.rows.keys[:, column] + np.uint64(column + 1)) >> np.uint64(32) < share * 2**32
 
     return [
         run.take(np.flatnonzero(np.all([run.places < stop, *(taken(*side) for side in sides)], axis=0)))
-        for sides in trials
+        for _, sides in tried
     ]
+
+
+def _merged(*drawn: list[Run]) -> list[Run]:
+    return [merge(*parts) for parts in zip(*drawn, strict=True)]
 
 
 class _Trial:
@@ -161,7 +188,7 @@ class _Trial:
         """The share of the linear layer's loss that factors save, or 0 if that may be chance."""
         if len(self._learned.keys) < _LEAST_ROWS // 4:  # a list that is nearly always empty
             return 0.0
-        if len(np.unique(self._learned.keys)) > _CROWDED * len(self._learned.keys):
+        if count_distinct(self._learned.keys.ravel()) > _CROWDED * len(self._learned.keys):
             fitting = fitting._replace(sweeps=_LEAST_SWEEPS)
         store = table.stored(fit_pair(self._learned, fitting, self._threads))
         judges, (label, weight), positions = self._judges, self._targets, table.locate(store, self._judges)

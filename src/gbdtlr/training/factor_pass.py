@@ -16,6 +16,7 @@ from gbdtlr.features.plan import Plan
 from gbdtlr.features.store import GrowingStore, Store
 from gbdtlr.model.parts import Objective
 from gbdtlr.runtime.arrays import Singles
+from gbdtlr.runtime.jit import read_only
 from gbdtlr.runtime.threads import over_ranges
 
 _FOLDS = 4  # more would cost more time, and fewer would understate the fit to all the rows
@@ -53,7 +54,8 @@ class FactorPass:
         """A block's margins."""
         if len(self._seen) in self._refits - {0} or self._is_full():
             self._refit()
-        self._seen += [rated] * bool(self._fitting)
+        if self._fitting:  # read-only, so that a copy of this pass shares them
+            self._seen.append([Ratings._make([*map(read_only, own[:3]), *own[3:]]) for own in rated])
         if self._store is None:
             return np.zeros((rated[0].rows, len(rated)), np.float32)
         terms = self._objective.base, self._objective.clicks, self._plan.drift

@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 import msgspec
 import numpy as np
 
-from gbdtlr.features.plan import CODE
+from gbdtlr.features.plan import CODE, Plan
 from gbdtlr.features.terms import POSITION, TRENDS
-from gbdtlr.model.parts import Curve
+from gbdtlr.model.parts import Curve, Objective
 from gbdtlr.runtime.arrays import Doubles, Ints, Singles
-from gbdtlr.runtime.executor import results
+from gbdtlr.runtime.executor import Task, combined
 from gbdtlr.training.blending import fit_blend
 from gbdtlr.training.blocks import Sample, sample_sizes
 from gbdtlr.training.history import Learned
+from gbdtlr.training.permutations import permuted_folds
 from gbdtlr.trees.forest import Forest
-from gbdtlr.trees.grow import Dataset, grow
+from gbdtlr.trees.grow import Pool, Split, grow
 from gbdtlr.trees.leaves import compile_forest, leaves
 
 _LEAST_ROWS = 60  # with fewer, folds are too small to tell a tree from noise
@@ -26,7 +27,7 @@ _CURVE_POINTS = 20
 
 @dataclass(frozen=True, kw_only=True)
 class Grown(Learned):
-    sample: Sample
+    sample: Task[Sample]
     folds: Ints  # [blocks]: the forest that leaves each out, or -1
     forests: list[Forest]
     support: Singles  # [leaves]: each one's share of the rows
@@ -37,17 +38,17 @@ def blend_factors(run: Learned) -> Learned:
     """Weigh the factors against the linear layer."""
     if not run.fitting:
         return run
-    sample = _blend_sample(run)
-    parts = sample.parts(run.plan)
+    blend, gain = run.executor.fetch(_blend, _blend_sample(run), run.plan, run.objective)
+    return replace(run, plan=replace(run.plan, blend=blend), factor_gain=gain)
+
+
+def _blend(sample: Sample, plan: Plan, objective: Objective) -> tuple[Doubles, float]:
+    parts = sample.parts(plan)
     alone, blend = (
-        fit_blend(inputs, sample.label, sample.weight, run.objective, offsets=sample.offsets.sum(axis=1))
+        fit_blend(inputs, sample.label, sample.weight, objective, offsets=sample.offsets.sum(axis=1))
         for inputs in (parts[:, :1], parts)
     )
-    plan = replace(run.plan, blend=blend.weights)
-    permuted = run.permuted and (run.permuted[0], [own.blended(plan) for own in run.permuted[1]])
-    return replace(
-        run, plan=plan, permuted=permuted, factor_gain=float(1 - blend.losses.sum() / alone.losses.sum())
-    )
+    return blend.weights, float(1 - blend.losses.sum() / alone.losses.sum())
 
 
 def weigh_position(run: Learned) -> Learned:
@@ -55,36 +56,50 @@ def weigh_position(run: Learned) -> Learned:
     objective = run.objective
     if all(term.direction for term in objective.terms):
         return run
-    sample = _blend_sample(run)
-    inputs = np.column_stack([sample.margins, sample.offsets[:, POSITION]])
-    fixed = sample.margins + sample.offsets.sum(axis=1)
-    extra = fit_blend(inputs, sample.label, sample.weight, objective, centred=False, offsets=fixed).weights[1]
-    shares = max(1 + float(extra), _LEAST_SHARE), objective.shares[TRENDS]
+    shares = run.executor.fetch(_position_share, _blend_sample(run), objective), objective.shares[TRENDS]
     return replace(run, objective=msgspec.structs.replace(objective, shares=shares))
 
 
-def _blend_sample(run: Learned) -> Sample:
+def _position_share(sample: Sample, objective: Objective) -> float:
+    inputs = np.column_stack([sample.margins, sample.offsets[:, POSITION]])
+    fixed = sample.margins + sample.offsets.sum(axis=1)
+    extra = fit_blend(inputs, sample.label, sample.weight, objective, centred=False, offsets=fixed).weights[1]
+    return max(1 + float(extra), _LEAST_SHARE)
+
+
+def _blend_sample(run: Learned) -> Task[Sample]:
     """In time order only the later blocks are like a served model's."""
     blocks = range(0 if run.permuted else run.held_from // 2, run.held_from)
     return _draw(run, {at: min(run.blocks[at].rows, _BLEND_ROWS // len(blocks) + 1) for at in blocks})
 
 
-def _draw(run: Learned, counts: dict[int, int]) -> Sample:
+def _draw(run: Learned, counts: dict[int, int]) -> Task[Sample]:
     """So many rows of each of these blocks."""
-    tasks = (
+    tasks = [
         run.executor.submit(Sample.draw, run.blocks[at].block, at, count, run.plan, run.objective)
         for at, count in counts.items()
-    )
-    return Sample.join(list(results(run.executor, tasks)))
+    ]
+    return combined(run.executor, Sample.join, tasks)
 
 
 def grow_forests(run: Learned) -> Grown:
     counts = sample_sizes(np.array([stored.rows for stored in run.blocks]), run.recipe.tree_rows)
     sample = _draw(run, dict(enumerate(counts.tolist())))
-    folds = run.permuted[0] if run.permuted else _assign_folds(counts, run.recipe.forests, run.held_from)
-    forests = _grow(run, sample, folds)
-    support, curve = _survey(run, forests, sample.thinned(_SURVEY_ROWS), folds)
+    folds = (
+        permuted_folds(len(counts))
+        if run.permuted
+        else _assign_folds(counts, run.recipe.forests, run.held_from)
+    )
+    run.progress("Growing trees", 0, None)
+    forests, support, curve = run.executor.fetch(_grow_and_survey, sample, run.permuted, run, folds)
     return Grown(**vars(run), sample=sample, folds=folds, forests=forests, support=support, curve=curve)
+
+
+def _grow_and_survey(
+    sample: Sample, permuted: list[Sample] | None, run: Learned, folds: Ints
+) -> tuple[list[Forest], Singles, Curve]:
+    forests = _grow(run, sample, permuted, folds)
+    return forests, *_survey(run, forests, sample.thinned(_SURVEY_ROWS), folds)
 
 
 def _assign_folds(sizes: Ints, forests: int, held_from: int) -> Ints:
@@ -98,35 +113,52 @@ def _assign_folds(sizes: Ints, forests: int, held_from: int) -> Ints:
     return folds
 
 
-def _grow(run: Learned, sample: Sample, folds: Ints) -> list[Forest]:
+def _grow(run: Learned, sample: Sample, permuted: list[Sample] | None, folds: Ints) -> list[Forest]:
     recipe, features = run.recipe, run.plan.features
     least = _LEAST_ROWS if recipe.stop_early else 2 * recipe.forests + 2
     unjudged = recipe.stop_early and len(np.unique(folds)) < recipe.forests  # a few large groups fill the log
     if len(sample.label) < least or unjudged or not len(features):
         return [Forest.empty(len(features))] * recipe.forests
 
-    def datasets(fold: int) -> tuple[Dataset, Dataset]:
-        left_out, blind = folds[sample.block] == fold, fold >= recipe.forests - recipe.blind
-        training = run.permuted[1][fold] if run.permuted else sample.take(~left_out)
-        training = training.take(training.block < run.held_from) if blind else training
-        voters = left_out & (sample.block < run.held_from) & (blind and recipe.stop_early)
-        return dataset(training), dataset(sample.take(voters))
-
-    def dataset(rows: Sample) -> Dataset:
-        return Dataset(rows.features, rows.label, rows.weight, _start(run, rows))
-
     means = run.objective.clicks and run.roles.schema.aggregated  # labels between 0 and 1
     return grow(
-        datasets,
+        *_pooled(run, sample, permuted, folds),
         recipe.lightgbm | {"objective": "cross_entropy" if means else run.objective.loss.value},
-        features=len(features),
         categorical=[] if recipe.ordinal else np.flatnonzero(features["kind"] == CODE).tolist(),
         directions=recipe.directions,
-        forests=recipe.forests,
         trees=recipe.trees,
         threads=run.executor.threads,
         tick=lambda trees: run.progress("Growing trees", trees, None if recipe.stop_early else recipe.trees),
     )
+
+
+def _pooled(
+    run: Learned, sample: Sample, permuted: list[Sample] | None, folds: Ints
+) -> tuple[Pool, list[Split]]:
+    """In a permuted log each forest has rows of its own, and `sample` gives only the voters."""
+    recipe, seeing = run.recipe, run.recipe.forests - run.recipe.blind
+    parts = [sample]
+    if permuted:
+        voting = (folds[sample.block] >= seeing) & (sample.block < run.held_from)
+        parts = [*(own.blended(run.plan) for own in permuted), sample.take(voting)]
+    rows = Sample.join(*(own._replace(features=own.features[:, :0]) for own in parts))
+    part, open_to_all = (
+        np.repeat(np.arange(len(parts)), [len(own.label) for own in parts]),
+        rows.block < run.held_from,
+    )
+    splits = []
+    for fold in range(recipe.forests):
+        left_out, blind = (part == len(parts) - 1) & (folds[rows.block] == fold), fold >= seeing
+        training = (part == fold if permuted else ~left_out) & (open_to_all | (not blind))
+        voters = left_out & open_to_all & (blind and recipe.stop_early)
+        splits.append(Split(np.flatnonzero(training), np.flatnonzero(voters)))
+    source = (
+        parts[recipe.forests - 1] if permuted else sample
+    )  # whose features owe nothing to the rows held back
+    open_rows = np.flatnonzero(source.block < run.held_from)
+    typical = source.features[open_rows[:: len(open_rows) // recipe.bin_rows + 1]]
+    x = [own.features for own in parts if len(own.label)]
+    return Pool(x, rows.label, rows.weight, _start(run, rows), typical), splits
 
 
 def _start(run: Learned, rows: Sample) -> Doubles:

@@ -11,6 +11,7 @@ from gbdtlr.linear.batch import Convergence, Problem, solve
 from gbdtlr.linear.design import Design, Sparse
 from gbdtlr.model.parts import Head, Scored
 from gbdtlr.runtime.arrays import Ints, Singles
+from gbdtlr.runtime.executor import Task
 from gbdtlr.training.blocks import Sample
 from gbdtlr.training.forests import Grown
 from gbdtlr.training.leaf_pass import LeafPass, Step
@@ -27,25 +28,32 @@ _COMPARED_ROWS = 2048  # on which the forests are set against each other
 class Stacked(Grown):
     head: Head
     convergence: Convergence
-    held_out: list[Scored]  # the held blocks, each scored before it was learned from
+    held_out: list[Task[Scored]]  # the held blocks, each scored before it was learned from
 
 
 def fit_head(run: Grown) -> Stacked:
-    sample, owner = run.sample, run.folds.clip(0).tolist()
+    run.progress("Fitting the regression", 0, len(run.blocks))
+    head, convergence, fitted = run.executor.fetch(_fit_sample, run.sample, run)
+    steps = {
+        at: Step(block, max(int(run.folds[at]), 0), fitted[at])
+        for at, (block, rows) in enumerate(run.blocks)
+        if len(fitted[at]) < rows
+    }
+    leaf_pass, held_out = LeafPass(head, run.plan, run.objective, run.executor), []
+    for step, at in zip(leaf_pass.learn(steps.values(), len(steps)), steps, strict=True):
+        if at >= run.held_from:
+            held_out.append(leaf_pass.score(step.block, range(step.forest, step.forest + 1)))
+        run.progress("Fitting the regression", at + 1, len(run.blocks))
+    return Stacked(**vars(run), head=leaf_pass.head(), convergence=convergence, held_out=held_out)
+
+
+def _fit_sample(sample: Sample, run: Grown) -> tuple[Head, Convergence, list[Ints]]:
+    """And which rows of each block it has learned from."""
     stride = len(sample.label) * run.forests[0].n_trees // run.recipe.batch_cells + 1
     batch = sample.take((sample.block < run.held_from) & (np.arange(len(sample.label)) % stride == 0))
-    run.progress("Fitting the regression", 0, len(run.blocks))
-    head, convergence = _batch_fit(run, batch)
-    steps = [
-        Step(block, owner[at], skipped, range(owner[at], owner[at] + 1) if at >= run.held_from else None)
-        for at, (block, rows) in enumerate(run.blocks)
-        if len(skipped := batch.row[batch.block == at]) < rows
-    ]
-    leaf_pass, held_out = LeafPass(head, run.plan, run.objective, run.executor), []
-    for done, scored in enumerate(leaf_pass.learn(steps), 1):
-        held_out += [scored] if scored else []
-        run.progress("Fitting the regression", done, len(steps))
-    return Stacked(**vars(run), head=leaf_pass.head, convergence=convergence, held_out=held_out)
+    return *_batch_fit(run, batch), np.split(
+        batch.row, np.searchsorted(batch.block, range(1, len(run.blocks)))
+    )
 
 
 def _batch_fit(run: Grown, batch: Sample) -> tuple[Head, Convergence]:

@@ -33,20 +33,31 @@ class Mended(NamedTuple):
     notes: list[str]
 
 
+class _Surveyed(NamedTuple):
+    sketch: Sketch
+    sets: Sets  # of a share of the cells
+
+
+class _Weights(NamedTuple):
+    """Of the rows of one label."""
+
+    rows: int
+    rest: float  # the sum of the lighter ones
+    heaviest: Doubles  # rising
+
+
 def mend(ordered: Ordered, schema: Schema, seed: int) -> Mended:
     """`schema` has the columns that the model uses."""
     share, clicks = min(_SURVEYED_ROWS / ordered.rows, 1), schema.task == "classification"
-    sketches, parts = zip(*ordered.each(_survey, ordered.schema, schema, share), strict=True)
-    sets, repeats = Sets._make(map(np.concatenate, zip(*parts, strict=True))).merged()[0], Repeats()
-    if len(sets.rows) and not (schema.trials or schema.independent):
-        repeats = diagnose(sets, clicks, len(schema.columns), schema.counted)
+    surveyed = ordered.gather(_joined, _survey, ordered.schema, schema, share)
+    sketch, repeats = ordered.executor.fetch(_diagnose, surveyed, schema)
     dealer, rows, notes = Dealer(ordered.schema, schema, repeats, seed), ordered.rows, []
     if schema.trials or repeats.counted:
         if repeats.counted and not schema.counted:
             counted = msgspec.structs.replace(schema, counted=True)
-            sketches = tuple(sketch for sketch, _ in ordered.each(_survey, ordered.schema, counted, 0))
+            sketch = ordered.gather(_joined, _survey, ordered.schema, counted, 0).result().sketch
             notes.append(f"The weights in {quoted(schema.weight)} were taken for counts of rows.{OVERRULE}")
-        ordered = _dealt(ordered, dealer, sets, share)
+        ordered = _dealt(ordered, dealer, *ordered.executor.fetch(_splits, surveyed, repeats, share))
     elif repeats.copied:
         ordered = ordered.remade(dealer.by_cell)
         ordered = ordered.remade(dealer.collapse, ordered.edges(ordered.sample()))
@@ -61,14 +72,25 @@ def mend(ordered: Ordered, schema: Schema, seed: int) -> Mended:
             f"A few weights in {quoted(schema.weight)} would outweigh the rest of the log, and were lowered to"
             f" {min(caps):.4g}. If they count rows, pass the count as `--trials`."
         )
-    return Mended(ordered, total(sketches), repeats.counted, notes)
+    return Mended(ordered, sketch, repeats.counted, notes)
 
 
-def _dealt(ordered: Ordered, dealer: Dealer, sets: Sets, share: float) -> Ordered:
-    """`sets` are that share of the log's."""
+def _diagnose(surveyed: _Surveyed, schema: Schema) -> tuple[Sketch, Repeats]:
+    if not len(surveyed.sets.rows) or schema.trials or schema.independent:
+        return surveyed.sketch, Repeats()
+    clicks = schema.task == "classification"
+    return surveyed.sketch, diagnose(surveyed.sets, clicks, len(schema.columns), schema.counted)
+
+
+def _splits(surveyed: _Surveyed, repeats: Repeats, share: float) -> tuple[int, float]:
+    sets = surveyed.sets
+    return choose_splits(
+        sets.weight / by_label(sets.label, repeats.units) if repeats.counted else sets.rows, share
+    )
+
+
+def _dealt(ordered: Ordered, dealer: Dealer, splits: int, rows: float) -> Ordered:
     weighted = dealer.repeats.counted
-    counts = sets.weight / by_label(sets.label, dealer.repeats.units) if weighted else sets.rows
-    splits, rows = choose_splits(counts, share)
     dealer, growth = replace(dealer, splits=splits), max(rows / ordered.rows, 1)
     ordered = ordered.remade(dealer.by_cell) if weighted else ordered
     change = dealer.deal_weights if weighted else dealer.deal_trials
@@ -80,9 +102,16 @@ def keep_together(ordered: Ordered, group: str, seed: int) -> Ordered:
     return replace(ordered.remade(functools.partial(_by_group, column, seed)), grouped=True)
 
 
-def _survey(run: Run, read: Schema, used: Schema, share: float) -> tuple[Sketch, Sets]:
+def _survey(run: Run, read: Schema, used: Schema, share: float) -> _Surveyed:
     sets = Sets.of(rows := run.rows.narrowed(read, used))
-    return Sketch.of(rows, used), sets.take(sets.cells >> np.uint64(32) < share * 2**32).merged()[0]
+    return _Surveyed(
+        Sketch.of(rows, used), sets.take(sets.cells >> np.uint64(32) < share * 2**32).merged()[0]
+    )
+
+
+def _joined(*parts: _Surveyed) -> _Surveyed:
+    sketches, sets = zip(*parts, strict=True)
+    return _Surveyed(total(sketches), Sets._make(map(np.concatenate, zip(*sets, strict=True))).merged()[0])
 
 
 def _by_group(column: int, seed: int, run: Run, _: int) -> tuple[Rows, Ints]:
@@ -95,22 +124,31 @@ def _weight_caps(ordered: Ordered, clicks: bool) -> tuple[float, float] | None:
 
     It is the square root of the number of rows times their mean weight, after capping.
     """
-    caps, parts = [], list(ordered.each(_heaviest, clicks, int(ordered.rows**0.5) + 1))
-    for rows, rest, heaviest in (zip(*stratum, strict=True) for stratum in zip(*parts, strict=True)):
-        weights, factor = np.sort(np.concatenate(heaviest)), max(sum(rows) ** 0.5, 10) / max(sum(rows), 1)
+    caps, count = [], int(ordered.rows**0.5) + 1
+    for rows, rest, weights in ordered.gather(
+        functools.partial(_pooled, count), _strata, clicks, count
+    ).result():
+        factor = max(rows**0.5, 10) / max(rows, 1)
         # What the total would be if each of these in turn were the cap.
-        totals = sum(rest) + np.cumsum(weights) + weights * np.arange(len(weights))[::-1]
+        totals = rest + np.cumsum(weights) + weights * np.arange(len(weights))[::-1]
         over = np.count_nonzero(weights > factor * totals)
-        caps.append(factor * (sum(rest) + weights[:-over].sum()) / (1 - factor * over) if over else np.inf)
+        caps.append(factor * (rest + weights[:-over].sum()) / (1 - factor * over) if over else np.inf)
     return (caps[0], caps[-1]) if min(caps) < np.inf else None
 
 
-def _heaviest(run: Run, clicks: bool, count: int) -> list[tuple[int, float, Doubles]]:
-    """For each label: its rows, the sum of the lighter ones' weights, and the heaviest weights."""
+def _strata(run: Run, clicks: bool, count: int) -> list[_Weights]:
     rows = run.rows
     strata = [rows.label == 0, rows.label > 0] if clicks else [np.ones(rows.size, bool)]
-    weights = [np.sort((rows.weight / rows.trials)[stratum]) for stratum in strata]
-    return [(len(part), part[:-count].sum(), part[-count:].copy()) for part in weights]
+    return _pooled(count, [_Weights(own.sum(), 0, (rows.weight / rows.trials)[own]) for own in strata])
+
+
+def _pooled(count: int, *parts: list[_Weights]) -> list[_Weights]:
+    """For each label, with that many of the heaviest."""
+    pooled = []
+    for rows, rest, heaviest in (zip(*stratum, strict=True) for stratum in zip(*parts, strict=True)):
+        weights = np.sort(np.concatenate(heaviest))
+        pooled.append(_Weights(sum(rows), sum(rest) + weights[:-count].sum(), weights[-count:].copy()))
+    return pooled
 
 
 def _capped(caps: tuple[float, float], run: Run, _: int) -> tuple[Rows, Ints]:

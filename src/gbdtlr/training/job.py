@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from gbdtlr.logs.log import Log
 from gbdtlr.runtime.executor import Executor
@@ -20,3 +21,7 @@ class Job:
     options: Options
     executor: Executor
     progress: Progress = silent
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A stage's work on a sample runs where the sample lies, and needs neither of these."""
+        return vars(self) | {"log": None, "progress": silent}

@@ -9,14 +9,14 @@ import numpy as np
 
 from gbdtlr.features.plan import Plan
 from gbdtlr.linear.design import Sparse
-from gbdtlr.linear.learner import Examples, Learner
+from gbdtlr.linear.learner import MEAN, VARIANCE, Examples, Learner
 from gbdtlr.model.measuring import restored
 from gbdtlr.model.parts import Head, Objective, Scored
 from gbdtlr.model.scoring import Trace, Trees, Weights, count_unseen, descend, predict
 from gbdtlr.runtime.arrays import Doubles, Ints, Positions
 from gbdtlr.runtime.executor import Executor, Task, ahead
 from gbdtlr.runtime.jit import read_only
-from gbdtlr.training.blocks import Block
+from gbdtlr.training.blocks import Block, waves
 
 _CACHED_ROWS = 2048  # whose features stay in cache until the trees have read them
 
@@ -27,80 +27,108 @@ class Step(NamedTuple):
     block: Task[Block]
     forest: int  # whose weights learn
     skipped: Ints  # rows that were in the batch fit
-    scored_by: (
-        range | None
-    )  # the forests, that one among them, that score the block before it is learned from
 
 
 class _Found(NamedTuple):
     leaves: Positions  # [rows, trees]
     margins: Doubles
     offsets: Doubles
-    label: Doubles
-    weight: Doubles
+
+
+class _Stack(NamedTuple):
+    """What stays the same through the pass."""
+
+    head: Head
+    plan: Plan
+    objective: Objective
+
+    @property
+    def learner(self) -> Learner:
+        return Learner(self.objective.clicks, self.plan.drift)
+
+    def beliefs(self) -> Doubles:
+        return np.column_stack([self.head.means, self.head.variances])
+
+    def trees(self, forests: range) -> Trees:
+        return Trees.of(self.plan, self.objective, self.head, forests)
 
 
 class LeafPass:
-    """Learns from blocks in turn. Their leaves are found in parallel."""
+    """Blocks find their leaves in parallel, and learn a wave at a time."""
 
     def __init__(self, head: Head, plan: Plan, objective: Objective, executor: Executor) -> None:
-        self.head, self._plan, self._objective, self._executor = head, plan, objective, executor
+        self._start, self._executor = head, executor
+        self._stack = executor.now(_Stack, head, plan, objective)  # so that it is sent once
+        self._beliefs = executor.now(_Stack.beliefs, self._stack)
+        self._trees = functools.cache(functools.partial(executor.now, _Stack.trees, self._stack))
 
-    def learn(self, steps: Iterable[Step]) -> Iterator[Scored | None]:
-        """For each step, its block's scores if they were asked for."""
-        executor, plan, objective, head = self._executor, self._plan, self._objective, self.head
-        learner, intercept = Learner(objective.clicks, plan.drift), objective.base + head.intercept
-        trees = functools.cache(functools.partial(executor.submit, Trees.of, plan, objective, head))
+    def learn(self, steps: Iterable[Step], count: int) -> Iterator[Step]:
+        """Each of that many steps, just before it is learned from."""
+        executor = self._executor
 
-        def start(step: Step) -> tuple[Step, slice, Task[_Found]]:
-            forests = step.scored_by or range(step.forest, step.forest + 1)
-            own = slice(*(head.bounds[step.forest : step.forest + 2] - head.bounds[forests.start]))
-            return step, own, executor.submit(_find, step.block, step.skipped, trees(forests), objective)
+        def start(step: Step) -> tuple[Step, Task[Examples]]:
+            trees = self._trees(range(step.forest, step.forest + 1))
+            return step, executor.submit(_examples, step.block, step.skipped, trees, self._stack)
 
-        for step, own, found in ahead(executor, map(start, steps)):
-            scored, beliefs = None, np.column_stack([self.head.means, self.head.variances])
-            if step.scored_by:
-                weights = Weights.of(objective, self.head, len(step.scored_by))
-                scored = executor.fetch(_score, step.block, found, weights, plan, objective)
-            beliefs = executor.fetch(
-                _learn, found, own, learner, objective, beliefs, head.prior, intercept, head.slope
-            )
-            self.head = replace(head, means=beliefs[:, 0].copy(), variances=beliefs[:, 1].copy())
-            yield scored
+        for wave in waves(ahead(executor, map(start, steps)), count):
+            yield from (step for step, _ in wave)
+            learned = executor.now_each(_learn, [(own, self._beliefs, self._stack) for _, own in wave])
+            executor.wait(self._beliefs)  # or a cluster would be handed the whole log at once
+            self._beliefs = executor.now(_merge, self._beliefs, self._stack, *learned)
+            del wave  # or it would be held beside the next
+
+    def score(self, block: Task[Block], forests: range, stride: int = 1) -> Task[Scored]:
+        """Every so many of a block's rows, by some forests with the weights that they have now."""
+        return self._executor.submit(
+            _score, block, self._trees(forests), self._beliefs, self._stack, len(forests), stride
+        )
+
+    def head(self) -> Head:
+        return _with_beliefs(self._start, self._beliefs.result())
 
 
-def _find(block: Block, skipped: Ints, trees: Trees, objective: Objective) -> _Found:
-    chosen, trees = (
-        np.delete(np.arange(block.rows.size), skipped),
-        trees._replace(features=read_only(trees.features), blend=read_only(trees.blend)),
-    )
+def _find(block: Block, chosen: Ints, trees: Trees) -> _Found:
+    trees = trees._replace(features=read_only(trees.features), blend=read_only(trees.blend))
     leaves, margins = np.empty((len(chosen), len(trees.first_leaves)), np.uint32), np.empty(len(chosen))
     room, offsets = Trace.room(trees, _CACHED_ROWS), np.empty((len(chosen), 2))
     for start in range(0, len(chosen), _CACHED_ROWS):
         part = slice(start, start + _CACHED_ROWS)
         trace = room._replace(margins=margins[part], offsets=offsets[part], leaves=leaves[part])
         descend(trees, *block.inputs(chosen[part]), trace)
+    return _Found(leaves, margins, offsets)
+
+
+def _examples(block: Block, skipped: Ints, trees: Trees, stack: _Stack) -> Examples:
+    head, _, objective = stack
+    found = _find(block, chosen := np.delete(np.arange(block.rows.size), skipped), trees)
+    fixed = (
+        objective.base + head.intercept + head.slope * found.margins + objective.beside_trees(found.offsets)
+    )
     label, weight = objective.targets(block.rows)
-    return _Found(leaves, margins, offsets, label[chosen], weight[chosen])
+    return Examples(Sparse.one_hot(found.leaves), fixed, label[chosen], weight[chosen])
 
 
-def _score(block: Block, found: _Found, weights: Weights, plan: Plan, objective: Objective) -> Scored:
-    predictions, unseen = np.empty((block.rows.size, 3)), np.zeros(block.rows.keys.shape[1], np.int64)
+def _learn(examples: Examples, beliefs: Doubles, stack: _Stack) -> tuple[Doubles, int]:
+    return stack.learner.learn(beliefs, stack.head.prior, examples), len(examples.label)
+
+
+def _merge(before: Doubles, stack: _Stack, *learned: tuple[Doubles, int]) -> Doubles:
+    beliefs = learned[0][0]
+    for after, rows in learned[1:]:
+        beliefs = stack.learner.merge(beliefs, before, after, stack.head.prior, rows)
+    return beliefs
+
+
+def _score(block: Block, trees: Trees, beliefs: Doubles, stack: _Stack, forests: int, stride: int) -> Scored:
+    head, plan, objective = stack
+    chosen = np.arange(0, block.rows.size, stride)
+    found, rows = _find(block, chosen, trees), block.rows.take(chosen)
+    predictions, unseen = np.empty((rows.size, 3)), np.zeros(rows.keys.shape[1], np.int64)
+    weights = Weights.of(objective, _with_beliefs(head, beliefs), forests)
     predict(weights, found.margins, found.offsets, found.leaves, predictions)
-    count_unseen(read_only(plan.fields), read_only(block.entries["counts"]), block.x.indices, unseen)
-    return Scored(restored(block.rows, objective.negatives_kept), predictions, unseen)
+    count_unseen(read_only(plan.fields), read_only(block.entries["counts"]), block.x.indices[chosen], unseen)
+    return Scored(restored(rows, objective.negatives_kept), predictions, unseen)
 
 
-def _learn(
-    found: _Found,
-    own: slice,
-    learner: Learner,
-    objective: Objective,
-    beliefs: Doubles,
-    prior: float,
-    intercept: float,
-    slope: float,
-) -> Doubles:
-    x = Sparse.one_hot(np.ascontiguousarray(found.leaves[:, own]))
-    fixed = intercept + slope * found.margins + objective.beside_trees(found.offsets)
-    return learner.learn(beliefs, prior, Examples(x, fixed, found.label, found.weight))
+def _with_beliefs(head: Head, beliefs: Doubles) -> Head:
+    return replace(head, means=beliefs[:, MEAN].copy(), variances=beliefs[:, VARIANCE].copy())

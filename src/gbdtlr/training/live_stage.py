@@ -1,20 +1,24 @@
 """Training a live model's stage: the log goes through the live loop, and forests are grown on what that gives."""
 
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from gbdtlr.columns.rows import Rows
+from gbdtlr.evaluation.metrics import Evaluation
 from gbdtlr.features.plan import CODE, FEATURE, NUMBER, RATE, Plan, make_fields
 from gbdtlr.linear.design import Sparse
 from gbdtlr.live.engine import Follower
 from gbdtlr.live.guards import patience_after
 from gbdtlr.live.state import first_arrays
-from gbdtlr.model.live_stage import LiveStage, Pace
+from gbdtlr.model.live_stage import TRACK_FEATURES, LiveStage, Pace
 from gbdtlr.model.measuring import tally, total
+from gbdtlr.model.parts import Objective, Scored
 from gbdtlr.runtime.arrays import Doubles, Records, Singles
 from gbdtlr.runtime.bags import Bags
+from gbdtlr.runtime.executor import combined
 from gbdtlr.training.blocks import Block, Sample, Stored
 from gbdtlr.training.forests import grow_forests
 from gbdtlr.training.head import fit_head
@@ -28,6 +32,11 @@ _SHIFT_VARIANCE = 1e-3
 _MOST_CELLS = 15_000_000  # of the rows that the tracks are chosen on
 
 
+class _Followed(NamedTuple):
+    follower: Follower
+    last: list[Block]  # the block that it has just made, if any
+
+
 def fit_live_stage(run: Learned) -> LiveStage:
     """The run's blocks have kept their keys."""
     run.progress("Choosing what to follow", 0, None)
@@ -35,17 +44,15 @@ def fit_live_stage(run: Learned) -> LiveStage:
     features["kind"][features["kind"] == CODE] = RATE  # the loop gives out no codes
     tracks = _tracks(run, pace)
     arrays = first_arrays(run.plan.priors, len(run.plan.scalings), len(tracks))
-    follower, blocks = (
-        Follower(run.plan, run.objective, pace, arrays | {"tracks": tracks, "features": features}),
-        [],
-    )
+    arrays |= {"tracks": tracks, "features": features}
+    executor, blocks = run.executor, []
+    followed = executor.now(_start, run.plan, run.objective, pace, arrays)
     for stored in run.blocks:
-        rows, factors = _in_time(stored.block.result())
-        blocks.append(
-            Stored(run.executor.keep(_as_block, rows, *follower.features(rows, factors)), stored.rows)
-        )
+        executor.wait(followed)
+        followed = executor.now(_follow, executor.owned(followed), stored.block)
+        blocks.append(Stored(executor.keep(Block._make, executor.now(_last_block, followed)), stored.rows))
         run.progress("Following the traffic", len(blocks), len(run.blocks))
-    width = follower.room(rows).features.shape[1]
+    width = len(features) + TRACK_FEATURES * len(tracks)
     plan = Plan(
         run.plan.binnings[:0],
         make_fields([()], 1),
@@ -57,25 +64,27 @@ def fit_live_stage(run: Learned) -> LiveStage:
     stacked = fit_head(
         grow_forests(replace(run, plan=plan, blocks=blocks, recipe=recipe, objective=objective))
     )
-    head, arrays, validation = stacked.head, follower.arrays(), None
+    head, arrays = stacked.head, executor.fetch(_arrays, followed)
     arrays["leaves"] = np.vstack([np.column_stack([head.means, head.variances]), (0, _SHIFT_VARIANCE)])
     arrays["queue.leaves"] = np.zeros((len(arrays["queue.indices"]), np.diff(head.bounds).max()), np.uint16)
-    if (
-        stacked.held_out
-        and (
-            measured := total(tally(run.objective.yardstick(), part) for part in stacked.held_out)
-        ).measurable
-    ):
-        validation = measured.evaluation("the latest rows, each scored live from what was known at its time")
+    validation = executor.fetch(_validate, run.objective, *stacked.held_out)
     return LiveStage(
         msgspec.structs.replace(pace, patience=patience_after(arrays["clock"])), head, arrays, validation
     )
 
 
+def _validate(objective: Objective, *held_out: Scored) -> Evaluation | None:
+    if (
+        not held_out
+        or not (measured := total(tally(objective.yardstick(), part) for part in held_out)).measurable
+    ):
+        return None
+    return measured.evaluation("the latest rows, each scored live from what was known at its time")
+
+
 def _pace(run: Learned) -> Pace:
-    instants = np.unique(
-        np.concatenate([run.executor.fetch(_instants, stored.block) for stored in run.blocks])
-    )
+    tasks = [run.executor.submit(_instants, stored.block) for stored in run.blocks]
+    instants = combined(run.executor, _distinct, tasks).result()
     gaps = np.diff(instants)
     # The longest that is usual, as a night is: gaps past it make up under a twentieth of the span.
     longest = np.sort(gaps)[
@@ -93,26 +102,48 @@ def _instants(block: Block) -> Doubles:
     return np.unique(block.rows.time)
 
 
+def _distinct(*parts: Doubles) -> Doubles:
+    return np.unique(np.concatenate(parts))
+
+
 def _tracks(run: Learned, pace: Pace) -> Records:
-    parts, margins, wanted = (
-        list[Rows](),
-        list[Doubles](),
+    """They are chosen on the last blocks before those held back."""
+    earlier, wanted = (
+        run.blocks[: run.held_from],
         min(TRIAL_ROWS, _MOST_CELLS // len(run.roles.schema.columns)),
     )
-    for at in reversed(range(run.held_from)):
-        if sum(part.size for part in parts) < wanted:
-            block = run.blocks[at].block.result()
-            order = np.argsort(block.rows.time, kind="stable")
-            parts.insert(0, block.rows._replace(bags=Bags.none(block.rows.size)).take(order))
-            margins.insert(0, Sample.draw(block, at, block.rows.size, run.plan, run.objective).margins[order])
+    count = np.searchsorted(np.cumsum([stored.rows for stored in reversed(earlier)]), wanted) + 1
+    return run.executor.fetch(_choose_tracks, run, pace, *(stored.block for stored in earlier[-count:]))
+
+
+def _choose_tracks(run: Learned, pace: Pace, *blocks: Block) -> Records:
+    parts, margins = [], []
+    for block in blocks:
+        order = np.argsort(block.rows.time, kind="stable")
+        parts.append(block.rows._replace(bags=Bags.none(block.rows.size)).take(order))
+        margins.append(Sample.draw(block, 0, block.rows.size, run.plan, run.objective).margins[order])
     asked = run.objective, pace, run.options.seed, run.executor.threads
     return make_fields(choose_tracks(run.roles.schema, Rows.join(parts), np.concatenate(margins), *asked), 1)
 
 
-def _in_time(block: Block) -> tuple[Rows, Singles]:
-    """The learning order shuffles the rows of each second."""
-    order = np.argsort(block.rows.time, kind="stable")
-    return block.rows.take(order), block.factors[order]
+def _start(plan: Plan, objective: Objective, pace: Pace, arrays: dict[str, Any]) -> _Followed:
+    return _Followed(Follower(plan, objective, pace, arrays), [])
+
+
+def _follow(before: _Followed, block: Block) -> _Followed:
+    order = np.argsort(block.rows.time, kind="stable")  # the learning order shuffles the rows of each second
+    rows = block.rows.take(order)
+    return _Followed(
+        before.follower, [_as_block(rows, *before.follower.features(rows, block.factors[order]))]
+    )
+
+
+def _last_block(followed: _Followed) -> Block:
+    return followed.last[0]
+
+
+def _arrays(followed: _Followed) -> dict[str, Any]:
+    return followed.follower.arrays()
 
 
 def _as_block(rows: Rows, features: Singles, margins: Doubles) -> Block:

@@ -7,6 +7,7 @@ A row's place never depends on how the log was cut into files or chunks.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,14 +15,15 @@ import numpy as np
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.runtime.arrays import Doubles, Ints, Keys
-from gbdtlr.runtime.executor import Executor, Task, ahead, results
+from gbdtlr.runtime.executor import Executor, Task, ahead, combined
 from gbdtlr.runtime.hashing import GOLDEN, mixed
 
 T = TypeVar("T")
 TIES = 1 << 21  # the low bits of a place; the rest tell today's times apart to the second
 _BLOCK_ROWS = 1 << 17
 _BLOCK_CELLS = 4_000_000
-_LEAST_BLOCKS = 32
+LEAST_BLOCKS = 32
+_MOST_SLICES, _GROUPED_RUNS = 128, 32  # that make a block; past that, so many runs are merged first
 _EDGE_ROWS = 20_000  # sampled to cut the log into blocks, where no larger sample is at hand
 
 
@@ -31,8 +33,14 @@ class Run(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, ties: Ints, origin: float) -> "Run":
-        return cls(places := _time_bits(rows.time - origin) | ties, rows).take(
-            np.argsort(places, kind="stable")
+        return cls(_time_bits(rows.time - origin) | ties, rows).sorted()
+
+    def sorted(self) -> "Run":
+        order = np.argsort(
+            self.places
+        )  # several times as fast as a stable sort, which only equal places need
+        return self.take(
+            order if np.diff(self.places[order]).all() else np.argsort(self.places, kind="stable")
         )
 
     def take(self, chosen: Any) -> "Run":
@@ -76,7 +84,7 @@ class Ordered:
     span: float  # seconds
     width: int  # the cells of a typical row, and the items in its bags
     grouped: bool = False  # whether rows that belong together share a tie
-    _samples: dict[int, Run] = field(default_factory=dict, init=False)
+    _samples: dict[int, Task[Run]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -97,37 +105,32 @@ class Ordered:
             len(schema.columns) + int(items.sum() // rows.sum()),
         )
 
-    def each(self, function: Callable[..., T], *args: Any) -> Iterator[T]:
-        """`function(run, *args)` for each run."""
-        return results(self.executor, (self.executor.submit(function, run, *args) for run, _ in self.runs))
+    def gather(self, combine: Callable[..., T], function: Callable[..., T], *args: Any) -> Task[T]:
+        """`function(run, *args)` for each run, combined."""
+        tasks = [self.executor.submit(function, run, *args) for run, _ in self.runs]
+        return combined(self.executor, combine, tasks)
 
-    def sample(self, rows: int = _EDGE_ROWS) -> Run:
+    def sample(self, rows: int = _EDGE_ROWS) -> Task[Run]:
         """About that many rows, drawn evenly, in order."""
         share = rows / self.rows
         while rows not in self._samples:
-            drawn, share = merge(*self.each(_draw, share)), 4 * share
-            if len(drawn.places) >= min(rows, self.rows) / 4:  # a few large groups can leave it short
+            drawn, share = self.gather(merge, _draw, share), 4 * share
+            # A few large groups can leave it short.
+            if self.executor.fetch(_facts, drawn).rows >= min(rows, self.rows) / 4:
                 self._samples[rows] = drawn
         return self._samples[rows]
 
-    def edges(self, sample: Run, growth: float = 1) -> Ints:
+    def edges(self, sample: Task[Run], growth: float = 1) -> Ints:
         """Places that cut the log into blocks of about equal size, none empty, that may yet grow by so much."""
-        columns = (
-            sample.rows.keys.shape[1] + sample.rows.numbers.shape[1] + self.width - len(self.schema.columns)
-        )
-        count = max(_LEAST_BLOCKS, int(growth * self.rows) // min(_BLOCK_ROWS, _BLOCK_CELLS // columns) + 1)
-        inner = np.unique(sample.places[np.arange(count) * len(sample.places) // count])[1:]
-        return np.array([np.iinfo(np.int64).min, *inner, np.iinfo(np.int64).max])
+        schema = self.schema
+        columns = len(schema.categories) + len(schema.numbers) + self.width - len(schema.columns)
+        count = max(LEAST_BLOCKS, int(growth * self.rows) // min(_BLOCK_ROWS, _BLOCK_CELLS // columns) + 1)
+        return self.executor.fetch(_edges, sample, count)
 
     def blocks(self, edges: Ints) -> Iterator[list[Task[Run]]]:
         """For each block, the slices that `merge` makes it from."""
         self._samples.clear()
-        for low, high in zip(edges[:-1].tolist(), edges[1:].tolist(), strict=True):
-            self.runs[:] = [(run, bounds) for run, bounds in self.runs if bounds[1] >= low]
-            yield [
-                self.executor.part(_between, run, low, high) for run, bounds in self.runs if bounds[0] < high
-            ]
-        self.runs.clear()
+        return _slices(self.executor, self.runs, edges)
 
     def remade(self, change: Callable[[Run, int], tuple[Rows, Ints]], edges: Ints | None = None) -> "Ordered":
         """The log after `change` has given new rows and ties for each run, or each block, and its number."""
@@ -167,6 +170,38 @@ def _time_bits(times: Doubles) -> Ints:
     """Integers in the order of the times, with the low bits clear."""
     bits = (times + 0.0).view(np.int64)
     return (bits ^ ((bits >> 63) & np.iinfo(np.int64).max)) & -TIES
+
+
+def _slices(executor: Executor, runs: list[tuple[Task[Run], Ints]], edges: Ints) -> Iterator[list[Task[Run]]]:
+    """It empties `runs`, so that each is freed after its last block."""
+    spans = np.searchsorted(edges, [bounds for _, bounds in runs], "right").reshape(-1, 2) - [1, 0]
+    spans, blocks = spans.clip(0, len(edges) - 1), len(edges) - 1
+    if blocks > _GROUPED_RUNS and np.diff(spans).sum() > _MOST_SLICES * blocks:
+        yield from _regrouped(executor, runs, edges)
+        return
+    sources: list[list[Task[Run]]] = [[] for _ in range(blocks)]
+    for first, stop in spans.tolist():
+        run, _ = runs.pop(0)
+        for own in sources[first:stop]:
+            own.append(run)
+    for low, high in pairwise(edges.tolist()):
+        yield [executor.part(_between, run, low, high) for run in sources.pop(0)]
+
+
+def _regrouped(
+    executor: Executor, runs: list[tuple[Task[Run], Ints]], edges: Ints
+) -> Iterator[list[Task[Run]]]:
+    """In a shuffled log each block draws on every run, and their product would soon outgrow the rows."""
+    cuts = np.arange(_GROUPED_RUNS + 1) * (len(edges) - 1) // _GROUPED_RUNS
+    for (first, last), parts in zip(pairwise(cuts), _slices(executor, runs, edges[cuts]), strict=True):
+        bounds, starts = np.array([edges[first], edges[last] - 1]), range(0, len(parts), _GROUPED_RUNS)
+        merged = [(executor.keep(merge, *parts[at : at + _GROUPED_RUNS]), bounds) for at in starts]
+        yield from _slices(executor, merged, edges[first : last + 1])
+
+
+def _edges(sample: Run, count: int) -> Ints:
+    inner = np.unique(sample.places[np.arange(count) * len(sample.places) // count])[1:]
+    return np.array([np.iinfo(np.int64).min, *inner, np.iinfo(np.int64).max])
 
 
 def _changed(change: Callable[[Run, int], tuple[Rows, Ints]], at: int, origin: float, *parts: Run) -> Run:

@@ -11,17 +11,18 @@ calibration out by 3%.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gbdtlr.factors.table import NO_FACTORS
-from gbdtlr.features.store import LABELS, ROWS, WEIGHT, Entries, Store, put, take
-from gbdtlr.linear.learner import Learner
+from gbdtlr.features.store import LABELS, ROWS, WEIGHT, Entries, GrowingStore, Store, put, take
 from gbdtlr.runtime.arrays import Ints, Singles
 from gbdtlr.runtime.threads import over_ranges
 from gbdtlr.training.blocks import Block, Sample, Stored, sample_sizes
 from gbdtlr.training.factor_pass import cross_fitted
-from gbdtlr.training.history import HistoryPass, Learned, Prepared, block, first_store, learn_block, ratings
+from gbdtlr.training.history import Learned, Prepared, first_store, prepare_blocks
+from gbdtlr.training.keeper import Known
 from gbdtlr.training.planning import Planned
 
 # For the order that starts at each fold, the fold that its forest leaves out. One that comes early leaves
@@ -29,21 +30,50 @@ from gbdtlr.training.planning import Planned
 _LEFT_OUT = (3, 2, 0, 1)
 
 
+class _Permuted(NamedTuple):
+    store: Store
+    factors: Store
+    blocks: list[Block]  # each as it stood in the order of the forest that leaves it out
+    sizes: list[int]
+    samples: list[Sample]
+
+
+def permuted_folds(blocks: int) -> Ints:
+    """The forest that leaves out each block."""
+    return np.arange(blocks) * len(_LEFT_OUT) // blocks
+
+
 def learn_permuted(run: Planned) -> Learned:
-    history, prepared = HistoryPass(run.plan, run.objective, run.executor, first_store(run)), []
-    for task in history.prepare(run.ordered, run.edges, run.roles.schema):
-        prepared.append(task.result())
-        positions = history.admit(task)[0]
-        history.store.entries["counts"][positions] += prepared[-1].counts
+    """Such a log fits in memory, so one machine does it all."""
+    executor, prepared = run.executor, []
+    for task in prepare_blocks(run):
+        prepared.append(task)
         run.progress("Learning history", len(prepared), len(run.edges) - 1)
-    counted, count, forests = history.store.frozen(), len(prepared), len(_LEFT_OUT)
-    sizes, folds = np.array([part.rows.size for part in prepared]), np.arange(count) * forests // count
+    whole = executor.now(_learn, run, *prepared)
+    store, factors, sizes, samples = (
+        executor.now(_part, whole, name) for name in ("store", "factors", "sizes", "samples")
+    )
+    blocks = [Stored(executor.keep(_block, whole, at), size) for at, size in enumerate(sizes.result())]
+    return Learned(**vars(run), store=store, factors=factors, blocks=blocks, permuted=samples)
+
+
+def _part(whole: _Permuted, name: str) -> Any:
+    return getattr(whole, name)
+
+
+def _block(whole: _Permuted, at: int) -> Block:
+    return whole.blocks[at]
+
+
+def _learn(run: Planned, *prepared: Prepared) -> _Permuted:
+    count, forests = len(prepared), len(_LEFT_OUT)
+    sizes, folds = np.array([part.rows.size for part in prepared]), permuted_folds(count)
     factors, margins = NO_FACTORS, [np.zeros((size, 0), np.float32) for size in sizes]
     if run.fitting:
         run.progress("Learning factors", 0, None)
-        rated = [ratings(part, run.plan, run.objective) for part in prepared]
+        rated = [part.request.ratings for part in prepared]
         factors, margins = cross_fitted(rated, run.held_from, run.fitting, run.executor.threads)
-    passes = _Passes(run, prepared, counted, margins)
+    passes = _Passes(run, prepared, margins)
     beliefs, samples, left_out = {}, {}, {}
 
     def work(turn: int, _: int) -> None:
@@ -60,45 +90,50 @@ def learn_permuted(run: Planned) -> Learned:
                 drawn.append(Sample.draw(found, at, rows, run.plan, run.objective))
         beliefs[turn] = entries["beliefs"]
         if not between:
-            samples[fold] = Sample.join(drawn)
+            samples[fold] = Sample.join(*drawn)
 
     over_ranges(work, 2 * forests, 1, run.executor.threads)
-    merged = Learner.merge([beliefs[turn] for turn in sorted(beliefs)])
-    return Learned(
-        **vars(run),
-        store=replace(counted, entries=counted.entries | {"beliefs": merged}),
-        factors=factors,
-        blocks=[Stored(run.executor.keep(Block, *left_out[at]), size) for at, size in enumerate(sizes)],
-        permuted=(folds, [samples[fold] for fold in range(forests)]),
+    mean = np.mean([beliefs[turn] for turn in sorted(beliefs)], axis=0)
+    return _Permuted(
+        replace(passes.counted, entries=passes.counted.entries | {"beliefs": mean}),
+        factors,
+        [left_out[at] for at in range(count)],
+        sizes.tolist(),
+        [samples[fold] for fold in range(forests)],
     )
 
 
 class _Passes:
     """The history pass, in memory, over a store that already has the log's keys and counts."""
 
-    def __init__(
-        self, run: Planned, prepared: list[Prepared], counted: Store, factors: list[Singles]
-    ) -> None:
-        self._factors = factors
-        self._run, self._prepared, self._counted = run, prepared, counted
-        self._positions = [counted.locate(part.encoded.keys, part.encoded.fields) for part in prepared]
-        # A row does not count itself, nor the rest of its group, which lies in its block.
-        self._own = [part.counts[:, ROWS].copy() if run.ordered.grouped else 1 for part in prepared]
-        for part in prepared:
-            part.counts[:, ROWS] = 0
+    def __init__(self, run: Planned, prepared: tuple[Prepared, ...], factors: list[Singles]) -> None:
+        self._run, self._prepared, self._factors = run, prepared, factors
+        store = GrowingStore(first_store(run))
+        for _, _, request in prepared:
+            store.evict()
+            positions = store.admit(request.keys, request.fields)
+            store.entries["counts"][positions] += request.counts
+        self.counted = store.frozen()
+        self._positions = [self.counted.locate(request.keys, request.fields) for _, _, request in prepared]
 
     def start(self) -> Entries:
-        entries = {name: array.copy() for name, array in self._counted.entries.items()}
+        entries = {name: array.copy() for name, array in self.counted.entries.items()}
         entries["counts"][:, [WEIGHT, LABELS]] = 0
         return entries
 
     def learn(self, order: Ints, entries: Entries) -> Iterator[Block]:
         run, blanks = self._run, np.arange(len(self._run.plan.fields), dtype=np.uint32)
         for at in order.tolist():
-            before = take(entries, self._positions[at])
+            part, known = self._prepared[at], Known(take(entries, self._positions[at]), self._factors[at])
+            before, counts = known.entries["counts"], known.entries["counts"] + part.request.counts
+            counts[:, ROWS] = before[:, ROWS]
             put(
-                entries, self._positions[at], learn_block(self._prepared[at], before, run.plan, run.objective)
+                entries,
+                self._positions[at],
+                {"counts": counts, "beliefs": part.learn(known, run.plan, run.objective)},
             )
-            put(entries, blanks, take(self._counted.entries, blanks))  # evicted keys have written to them
-            before["counts"][:, ROWS] = np.maximum(before["counts"][:, ROWS] - self._own[at], 0)
-            yield block(self._prepared[at], before, self._factors[at], at >= run.held_from)
+            put(entries, blanks, take(self.counted.entries, blanks))  # evicted keys have written to them
+            # A row does not count itself, nor the rest of its group, which lies in its block.
+            own = part.request.counts[:, ROWS] if run.ordered.grouped else 1
+            before[:, ROWS] = np.maximum(before[:, ROWS] - own, 0)
+            yield part.block(known)

@@ -1,19 +1,17 @@
 """Training: read -> arrange -> plan -> history and factors -> blend -> forests -> head -> live stage -> model."""
 
-from dataclasses import replace
-from typing import NamedTuple
-
-import numpy as np
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.parts import Scored, Summary
 from gbdtlr.runtime.arrays import Keys
+from gbdtlr.runtime.executor import Task
 from gbdtlr.training.arranging import arrange
 from gbdtlr.training.forests import blend_factors, grow_forests, weigh_position
 from gbdtlr.training.head import Stacked, fit_head
 from gbdtlr.training.history import learn_history
 from gbdtlr.training.job import Job
-from gbdtlr.training.live_hint import live_note
 from gbdtlr.training.live_stage import fit_live_stage
 from gbdtlr.training.names import used_names
 from gbdtlr.training.permutations import learn_permuted
@@ -24,10 +22,22 @@ from gbdtlr.training.terms import with_average_position
 from gbdtlr.training.validation import held_groups, validate
 
 
-class Trained(NamedTuple):
+@dataclass(frozen=True)
+class Trained:
+    """The rows behind `summary.validation` stay where they lie, unless they are asked for."""
+
     model: Fitted
-    held_out: list[Scored]  # the rows behind `summary.validation`
-    groups: list[Keys]  # of those rows, if they have any
+    _held_out: list[Task[Scored]]
+    _groups: list[Task[Keys]]
+
+    @cached_property
+    def held_out(self) -> list[Scored]:
+        return [task.result() for task in self._held_out]
+
+    @cached_property
+    def groups(self) -> list[Keys]:
+        """Of those rows, if they have any."""
+        return [task.result() for task in self._groups]
 
 
 def train(job: Job) -> Trained:
@@ -39,22 +49,19 @@ def train(job: Job) -> Trained:
     if planned.recipe.forests == 1 and stacked.held_out:  # a lone forest has yet to see the held rows
         final = fit_head(grow_forests(replace(learned, held_from=len(learned.blocks))))
         stacked = replace(stacked, head=final.head, convergence=final.convergence)
-    model = with_average_position(_assemble(stacked, groups), planned.typical)
+    model = _assemble(stacked, groups)
+    if model.schema.position:
+        model = with_average_position(model, planned.typical.result())
     if job.options.live is not None:
         model = replace(model, live=fit_live_stage(replace(learned, objective=model.objective)))
     return Trained(model, stacked.held_out, groups)
 
 
-def _assemble(run: Stacked, groups: list[Keys]) -> Fitted:
-    schema, held_out = run.roles.schema, run.held_out
-    which = "the latest rows" if schema.time else f"{'groups' if schema.group else 'rows'} drawn at random"
-    method = f"{which}, each scored by history, trees and weights that had not seen it"
-    validation, notes = validate(run, held_out, groups, method)
-    notes += live_note(schema, run.objective, held_out) if run.options.live is None else []
-    unseen = np.mean([part.unseen / part.rows.size for part in held_out], axis=0).tolist() if held_out else []
-    store = (
-        run.store if schema.time or not run.recipe.start else with_stand_ins(run.store, run.plan, run.typical)
-    )
+def _assemble(run: Stacked, groups: list[Task[Keys]]) -> Fitted:
+    schema, store = run.roles.schema, run.store
+    validation, notes, unseen = validate(run, run.held_out, groups)
+    if run.recipe.start and not schema.time:
+        store = run.executor.now(with_stand_ins, store, run.plan, run.typical)
     summary = Summary(
         rows=run.rows,
         preset=run.options.preset,
@@ -69,4 +76,6 @@ def _assemble(run: Stacked, groups: list[Keys]) -> Fitted:
         profile=run.profile,
         factor_gain=run.factor_gain,
     )
-    return Fitted(schema, run.objective, run.plan, store, run.factors, run.head, run.sketch, summary)
+    return Fitted(
+        schema, run.objective, run.plan, store.result(), run.factors.result(), run.head, run.sketch, summary
+    )

@@ -10,6 +10,7 @@ FIXED, FREE = 1e-12, 1e8  # prior variances that hold a weight still, and that l
 _SMALL_LOG = 400_000  # rows; up to here, accuracy decides every setting
 _PERMUTED_CELLS = 25_000_000  # rows times columns; such a log is held in memory
 _TREE_CELLS = 30_000_000  # rows times columns, in the trees' sample
+_MANY_COLUMNS = 200
 _LEAST_PERMUTED = 32  # rows: a block each
 _ENOUGH_EVENTS = 500  # for the trees to rebuild a part of the margin
 _LIGHTGBM_NAMES = {
@@ -39,6 +40,7 @@ class Recipe:
     ordinal: bool = False  # they see each category as its rank in sorted order, not as a set of values
     start: float = 0.5  # the share of the linear margin that boosting starts from; with 0 they do not see it
     tree_rows: int = 250_000  # sampled to grow them
+    bin_rows: int = 30_000  # of those, on which their features are cut into bins
     forests: int = 4
     blind: int = 2  # the last so many never see the rows held back, and they alone decide when to stop
     trees: int = 600
@@ -53,6 +55,9 @@ class Recipe:
     slope: tuple[float, float] = (1, 0.002)  # on the linear margin
     blend: tuple[float, float] = (0.6, 0.2)  # the trees' say against that margin
     leaf_prior: float = 1e-4  # the variance of a leaf's weight about its tree's value
+    leaf_rows: int = (
+        1_000_000  # of a log with twice as many, only about so many are kept for the trees and the head
+    )
     batch_cells: int = 3_000_000  # rows times trees, in the batch fit
     tolerance: float = 1e-6  # of that fit, in loss a row
     favour_recent: bool = True  # later rows count for more, their history being nearer to a served model's
@@ -68,6 +73,15 @@ _LARGE: dict[str, Any] = {
     "leaves": 32,  # twice as many trees then fit in one vector of masks
     "start": 1.0,  # the margin has learned from far more rows than the trees see, so they leave it whole
 }
+# Those that change for a log of many columns and many cells, where a tree takes long whatever the rows.
+_WIDE: dict[str, Any] = {
+    "leaves": 32,
+    "start": 1.0,  # rebuilding the margin would take most of the trees
+    "histories": 24,  # of so many fields, only the strongest say more than the margin does
+    "bin_rows": 5000,  # which is 80 to a bin
+}
+# A split has as many features to choose from, but a tree builds half as many histograms.
+_WIDE_TREES = {"feature_fraction": 0.35, "feature_fraction_bynode": 0.8}
 _CLASSIC = Recipe(
     crosses=0,
     sweeps=0,
@@ -78,6 +92,7 @@ _CLASSIC = Recipe(
     ordinal=True,
     start=0,
     tree_rows=1_000_000,
+    bin_rows=200_000,
     forests=1,
     blind=1,
     trees=100,
@@ -86,6 +101,7 @@ _CLASSIC = Recipe(
     intercept=(0, FREE),
     slope=(0, FIXED),
     blend=(0, FIXED),
+    leaf_rows=2**62,
     batch_cells=2**62,
     tolerance=1e-10,
     favour_recent=False,
@@ -104,6 +120,8 @@ def choose_recipe(options: Options, ordered: Ordered) -> Recipe:
     if options.preset == "default":
         events = rows * (min(average, 1 - average) if options.task == "classification" else 0.5)
         recipe = _sized(recipe, rows, events)
+        if len(ordered.schema.columns) > _MANY_COLUMNS and rows * ordered.width > _PERMUTED_CELLS:
+            recipe = replace(recipe, **_WIDE, lightgbm=recipe.lightgbm | _WIDE_TREES)
     return replace(
         recipe,
         tree_rows=min(recipe.tree_rows, _TREE_CELLS // len(ordered.schema.columns)),
@@ -144,7 +162,7 @@ def _sized(recipe: Recipe, rows: int, events: float) -> Recipe:
         "learning_rate": min(max(rows**0.5 / 3000, 0.08), 0.2),
         "min_data_in_leaf": min(20, max(rows // 40, 2)),
         **{"feature_fraction": 0.7, "feature_fraction_bynode": 0.4, "bagging_freq": 1, "lambda_l2": 20},
-        **{"max_bin": 63, "bin_construct_sample_cnt": 20_000},
+        "max_bin": 63,
     }
     recipe = replace(
         recipe,

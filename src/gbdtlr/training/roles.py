@@ -21,13 +21,14 @@ from gbdtlr.logs.chunks import Batch, Share, first_rows
 from gbdtlr.logs.log import Log, open_log
 from gbdtlr.logs.options import ReadOptions
 from gbdtlr.logs.request import Layout, fold
+from gbdtlr.runtime.arrays import count_distinct
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.training.ingest import ingest
 from gbdtlr.training.job import Job
 from gbdtlr.training.linking import choose_links
 from gbdtlr.training.names import Names
 from gbdtlr.training.options import Options
-from gbdtlr.training.order import Ordered
+from gbdtlr.training.order import Ordered, Run
 from gbdtlr.training.recipe import PRESETS
 from gbdtlr.training.surveying import Misjudged, ProvisionalReading, Survey, survey
 
@@ -226,17 +227,17 @@ def _completed(given: Codec, head: Batch, decimal: str | None) -> Codec:
     )
 
 
-def screen(roles: Roles, ordered: Ordered, size: int) -> Roles:
-    """Drop what cannot help, judging by a sample of that size."""
+def screen(drawn: Run, ordered: Ordered, roles: Roles) -> Roles:
+    """Drop what cannot help, judging by a sample of the log."""
     schema, columns, dropped = roles.schema, [], dict(roles.dropped)
-    sample = ordered.sample(size).rows.narrowed(ordered.schema, schema)
+    sample = drawn.rows.narrowed(ordered.schema, schema)
     # A row of many trials may be an ad's totals, whose id comes again in the rows to be scored.
     totals = sample.trials.mean() > 2 and not schema.time
     read = {codec.name: numbers if keys is None else keys for codec, keys, numbers in sample.columns(schema)}
     compared = {codec.other for codec in schema.columns}
     for codec in schema.columns:
         values: Any = read.get(codec.name, ())
-        distinct = len(np.unique(values))
+        distinct = count_distinct(values)
         unique = codec.category and distinct == sample.size
         ids = unique and sample.size >= _ENOUGH_ROWS and not totals
         if codec.link:

@@ -71,8 +71,7 @@ def fitted_term(term: Term, bins: Keys, effects: Doubles, weight: Doubles, objec
 def with_average_position(model: Fitted, rows: Rows) -> Fitted:
     """A missing position gets the one effect at which these rows' scores add up as they do at their own."""
     objective, terms = model.objective, model.objective.terms
-    if not (position := tuple(term for term in terms if not term.direction)):
-        return model
+    position = tuple(term for term in terms if not term.direction)
     scores = model.score(rows).predictions[:, 0]
     margins = (
         np.log(scores / (1 - scores)) - objective.link[0] if objective.clicks else objective.target(scores)

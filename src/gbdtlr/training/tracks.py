@@ -20,7 +20,7 @@ from gbdtlr.model.parts import Objective
 from gbdtlr.runtime.arrays import Doubles, Singles
 from gbdtlr.runtime.bags import Bags
 from gbdtlr.runtime.threads import over_ranges
-from gbdtlr.trees.grow import Dataset, grow
+from gbdtlr.trees.grow import Pool, Split, grow
 
 TRIAL_ROWS = 1_000_000  # that are followed; habits may take weeks to show
 _JUDGED_ROWS, _PIECE_ROWS = 60_000, 50_000
@@ -72,14 +72,13 @@ def choose_tracks(
 
     over_ranges(work, len(candidates), 1, threads)
     label, weight = (part[judged] for part in objective.net_targets(rows))
-    data = Dataset(features.reshape(len(judged), -1), label, weight, objective.base + margins[judged])
+    x, every = features.reshape(len(judged), -1), np.arange(len(judged))
     (forest,) = grow(
-        lambda _: (data, Dataset._make(part[:0] for part in data)),
+        Pool([x], label, weight, objective.base + margins[judged], x),
+        [Split(every, every[:0])],
         _FOREST | {"objective": objective.loss.value, "seed": seed},
-        features=data.x.shape[1],
         categorical=[],
         directions={},
-        forests=1,
         trees=_TREES,
         threads=1,
         tick=lambda _: None,

@@ -12,6 +12,7 @@ from gbdtlr.columns.reading import Reading
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.times import ORDER
 from gbdtlr.evaluation.metrics import Evaluation, Tally
+from gbdtlr.linear.learner import Learner
 from gbdtlr.live.engine import Engine
 from gbdtlr.logs.log import Log
 from gbdtlr.logs.request import fold
@@ -23,15 +24,17 @@ from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.runtime.executor import Executor, Task, results
 from gbdtlr.training import guards
 from gbdtlr.training.factor_pass import FactorPass
-from gbdtlr.training.history import HistoryPass
+from gbdtlr.training.history import HistoryPass, prepare
 from gbdtlr.training.independence import keep_together, mend
 from gbdtlr.training.ingest import Read, ingest
 from gbdtlr.training.job import Progress, silent
+from gbdtlr.training.keeper import Keeper
 from gbdtlr.training.leaf_pass import LeafPass, Step
 from gbdtlr.training.names import joined_names, used_names
 from gbdtlr.training.order import Facts, Ordered, Run, numbered_ties
 from gbdtlr.training.profile import spread
 
+_MEASURED_ROWS = 500_000  # at most, evenly spaced: measuring a row twice costs as much as learning from it
 _MEMORY = 0.75  # how much of the usual skill one update leaves as it was
 
 
@@ -51,9 +54,12 @@ class _Measured:
     new: Tally
     old: Tally
     unseen: Ints  # to the old model
+    rows: int
 
     def __add__(self, other: "_Measured") -> "_Measured":
-        return _Measured(self.new + other.new, self.old + other.old, self.unseen + other.unseen)
+        return _Measured(
+            self.new + other.new, self.old + other.old, self.unseen + other.unseen, self.rows + other.rows
+        )
 
 
 def update(
@@ -72,14 +78,15 @@ def update(
         ordered = keep_together(ordered, schema.group, summary.updates)
     if share := model.sketch.share_of(sketch):
         refuse(f"The model has already learned from this log (about {share:.0%} of its rows).")
-    sample = ordered.sample().rows.narrowed(ordered.schema, schema)
+    sample = ordered.sample().result().rows.narrowed(ordered.schema, schema)
     reason, moved = guards.changed_columns(model, sample)
     learned, found = _learn(model, ordered, progress)
+    which = "the" if found.rows == ordered.rows else "an even sample of the"
     progressive = found.new.evaluation(
-        "the rows of the latest update, each scored before it was learned from"
+        f"{which} rows of the latest update, each scored before it was learned from"
     )
-    before = found.old.evaluation("the new rows, scored by the old model")
-    refuse(guards.new_ids(model, found.unseen, ordered.rows) or reason or guards.jump(model, found.old))
+    before = found.old.evaluation(f"{which} new rows, scored by the old model")
+    refuse(guards.new_ids(model, found.unseen, found.rows) or reason or guards.jump(model, found.old))
     refuse(guards.lost_skill(model, progressive, before, found.old))
     validation = progressive if found.new.measurable else None
     summary = replace(
@@ -121,37 +128,45 @@ def learn_rows(model: Fitted, rows: Rows, executor: Executor) -> Fitted:
 
 def _learn(model: Fitted, ordered: Ordered, progress: Progress) -> tuple[Fitted, _Measured]:
     executor, edges = ordered.executor, ordered.edges(ordered.sample())
-    history = HistoryPass(model.plan, model.objective, executor, model.store)
-    leaf_pass = LeafPass(model.head, model.plan, model.objective, executor)
-    factors = FactorPass(model.plan, model.objective, model.factors)
-    blocks = history.learn(history.prepare(ordered, edges, model.schema), factors, 0, keep=False)
-    forests, none = range(model.head.forests), np.zeros(0, np.int64)
+    plan, objective, count = model.plan, model.objective, len(edges) - 1
+    factors = FactorPass(plan, objective, model.factors)
+    keeper = executor.now(Keeper, plan, Learner(objective.clicks, plan.drift), model.store, factors)
+    history, leaf_pass = (
+        HistoryPass(keeper, plan, objective, executor),
+        LeafPass(model.head, plan, objective, executor),
+    )
+    blocks = history.learn(prepare(ordered, edges, model.schema, plan, objective), count)
+    forests, none, stride = (
+        range(model.head.forests),
+        np.zeros(0, np.int64),
+        ordered.rows // _MEASURED_ROWS + 1,
+    )
     turns = enumerate(blocks, model.summary.updates)  # so that logs of one block do not all teach one forest
-    steps = (Step(stored.block, at % len(forests), none, forests) for at, stored in turns)
-
+    steps = (Step(block, at % len(forests), none) for at, block in turns)
     engine = Engine(model, trusting=True) if model.live else None  # `update` has guards of its own
     started = engine.now if engine else 0
 
     def measured() -> Iterator[Task[_Measured]]:
-        for done, scored in enumerate(filter(None, leaf_pass.learn(steps)), 1):
-            progress("Learning", done, len(edges) - 1)
+        for done, step in enumerate(leaf_pass.learn(steps, count), 1):
+            progress("Learning", done, count)
             if engine:  # a snapshot of the live loop may have met some of these rows already
-                rows = scored.rows.take(np.argsort(scored.rows.time, kind="stable"))
+                rows = step.block.result().rows
+                rows = rows.take(np.argsort(rows.time, kind="stable"))
                 engine.run(rows.take(slice(np.searchsorted(rows.time, started), None)))
-            yield executor.submit(_measure, model, scored)
+            yield executor.submit(_measure, model, leaf_pass.score(step.block, forests, stride))
 
     found = total(results(executor, measured()))
     return dataclasses.replace(
         engine.snapshot() if engine else model,
-        store=history.store.frozen(),
-        factors=factors.finished(),
-        head=leaf_pass.head,
+        store=executor.fetch(Keeper.store, history.keeper),
+        factors=history.factors().result(),
+        head=leaf_pass.head(),
     ), found
 
 
 def _measure(old: Fitted, scored: Scored) -> _Measured:
     before, yardstick = old.score(scored.rows, threads=1), old.objective.yardstick()
-    return _Measured(tally(yardstick, scored), tally(yardstick, before), before.unseen)
+    return _Measured(tally(yardstick, scored), tally(yardstick, before), before.unseen, scored.rows.size)
 
 
 def _moved_profile(

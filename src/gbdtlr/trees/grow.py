@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gbdtlr.runtime.arrays import Doubles, Singles
+from gbdtlr.runtime.arrays import Doubles, Ints, Singles
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 from gbdtlr.trees.forest import Forest
 from gbdtlr.trees.libraries.from_lightgbm import from_lightgbm
@@ -21,32 +21,41 @@ _ONE_AT_A_TIME = threading.Lock()
 _WIDE = 200  # features; past this, a row's histograms outgrow the cache
 
 
-class Dataset(NamedTuple):
-    x: Singles  # [rows, features]
+class Pool(NamedTuple):
+    """All the rows that any forest uses. They are binned only once."""
+
+    x: list[Singles]  # [rows, features], end to end
     label: Doubles
     weight: Doubles
     start: Doubles  # the margins that boosting starts from
+    typical: Singles  # some rows, on which the bins are chosen
+
+
+class Split(NamedTuple):
+    """One forest's rows in the pool."""
+
+    training: Ints
+    voters: Ints  # whose loss, if there are any, decides when to stop
 
 
 def grow(
-    datasets: Callable[[int], tuple[Dataset, Dataset]],
+    pool: Pool,
+    splits: Sequence[Split],
     params: Mapping[str, Any],
     *,
-    features: int,
     categorical: Sequence[int],
     directions: Mapping[int, int],
-    forests: int,
     trees: int,
     threads: int,
     tick: Callable[[int], None],
 ) -> list[Forest]:
-    """Forests of up to `trees` trees each, whose leaf values add to their datasets' `start`.
+    """A forest of up to `trees` trees for each split, whose leaf values add to the pool's `start`.
 
-    `datasets(forest)` gives the rows to train on, and those (if any) whose loss decides when to stop.
     `directions` has 1 or -1 for each feature in which the trees must be monotone.
     """
     import lightgbm
 
+    forests, features = len(splits), pool.typical.shape[1]
     dense = {"enable_bundle": False, "is_enable_sparse": False, "feature_pre_filter": False}
     params = {"verbosity": -1, **dense, **params, "num_threads": max(threads // forests, 1)}
     # Left to itself LightGBM times both ways of building histograms, and the model would depend on the winner.
@@ -55,17 +64,12 @@ def grow(
     if directions:
         params["monotone_constraints"] = [directions.get(feature, 0) for feature in range(features)]
 
-    def data_set(rows: Dataset, reference: Any = None) -> Any:
-        weight = None if (rows.weight == 1).all() else rows.weight
-        options = {"params": params, "categorical_feature": list(categorical)}
-        return lightgbm.Dataset(rows.x, rows.label, reference, weight, init_score=rows.start, **options)  # type: ignore[arg-type]
-
-    def booster(fold: int) -> tuple[Any, float]:
-        rows, validation = datasets(fold)
-        made = lightgbm.Booster(params | {"seed": params["seed"] + fold}, data_set(rows))
-        if len(validation.label):
-            made.add_valid(data_set(validation, made.train_set), "fold")
-        return made, float(validation.weight.sum())
+    def booster(binned: Any, fold: int) -> tuple[Any, float]:
+        rows, voters = (binned.subset(own.tolist(), params) for own in splits[fold])
+        made = lightgbm.Booster(params | {"seed": params["seed"] + fold}, rows)
+        if weight := float(pool.weight[splits[fold].voters].sum()):
+            made.add_valid(voters, "fold")
+        return made, weight
 
     # LightGBM's thread count is global and must not change while a tree grows, hence the lock. Its log
     # level is set by thread, so a forest stays on the thread that made it. The threads are new because
@@ -74,7 +78,10 @@ def grow(
         own = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(min(threads, forests))]
         lanes = [own[fold % len(own)] for fold in range(forests)]
         try:
-            started = [lane.submit(booster, fold) for fold, lane in enumerate(lanes)]
+            binned = (
+                own[0].submit(_binned, pool, params | {"num_threads": threads}, list(categorical)).result()
+            )
+            started = [lane.submit(booster, binned, fold) for fold, lane in enumerate(lanes)]
             boosters, weights = map(list, zip(*(task.result() for task in started), strict=True))
             kept = _boost(boosters, lanes, weights, trees, _PATIENCE / float(params["learning_rate"]), tick)
         except lightgbm.basic.LightGBMError as fault:
@@ -85,6 +92,17 @@ def grow(
             .submit(lambda: [ordered(from_lightgbm(made, kept), directions) for made in boosters])
             .result()
         )
+
+
+def _binned(pool: Pool, params: dict[str, Any], categorical: list[int]) -> Any:
+    import lightgbm
+
+    options: Any = {"params": params, "categorical_feature": categorical}
+    bins, weight = (
+        lightgbm.Dataset(pool.typical, **options),
+        None if (pool.weight == 1).all() else pool.weight,
+    )
+    return lightgbm.Dataset(pool.x, pool.label, bins, weight, init_score=pool.start, **options).construct()
 
 
 def _boost(

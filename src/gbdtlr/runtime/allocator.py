@@ -1,0 +1,19 @@
+"""Having the C library reuse freed memory."""
+
+import ctypes
+import functools
+import platform
+
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # from glibc's malloc.h
+
+
+@functools.cache
+def reuse_memory() -> None:
+    """Each block makes and frees large arrays, and glibc would fault their pages in afresh each time.
+
+    That is a third of a Dask worker's time, whose nanny has it give memory back at once. This setting
+    holds for the whole process, so it is made only in the command line's and in a worker's.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        for option, megabytes in ((_MMAP_THRESHOLD, 32), (_TOP_PAD, 64), (_TRIM_THRESHOLD, 64)):
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)
