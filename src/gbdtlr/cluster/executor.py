@@ -35,11 +35,12 @@ class _Handle:
         return type(None), ()  # inside an argument, it means nothing to a worker
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Remote(_Handle, Generic[T]):
     link: Link
     future: Any
-    home: str | None  # the worker that was asked to run it
+    home: str | None  # the worker that was asked to run it or, once it is `located`, one that had its result
+    located: bool = False
 
     def result(self) -> T:
         return self.link.ask(self.future.result)
@@ -114,12 +115,11 @@ class ClusterExecutor:
             return function(*args)
         for source in sources:
             self.wait(source)
-        for home in set.intersection(*map(set, self._holders(sources).values())):
+        if len(homes := set(self._homes(sources))) == 1 and (home := homes.pop()):
             keys = [source.future.key for source in sources]
             request = worker.run_now, worker.versions(), _packed(call, sources), keys
             with contextlib.suppress(Exception):  # the task below recovers lost inputs, or fails for good
-                return self._link.ask(lambda: self._client.run(*request, workers=[home]))[home]  # noqa: B023
-            break
+                return self._link.ask(lambda: self._client.run(*request, workers=[home]))[home]
         return self._place(call, _URGENT).result()
 
     def read(self, shares: Sequence[Any], function: Callable[..., T], *args: Any) -> Iterator[Task[T]]:
@@ -156,17 +156,19 @@ class ClusterExecutor:
                     advance(first)
             readers.popleft()
 
-    def _holders(self, sources: list[_Remote[Any]]) -> dict[_Remote[Any], Sequence[str]]:
-        futures = [source.future for source in sources if source.future.status == "finished"]
-        found = self._link.ask(lambda: self._client.who_has(futures)) if futures else {}
-        return {source: found.get(source.future.key, ()) for source in sources}
+    def _homes(self, sources: list[_Remote[Any]]) -> list[str | None]:
+        """Where each lies, or was asked to run. The scheduler is asked once, as Dask may have moved the task."""
+        if done := [own for own in sources if not own.located and own.future.status == "finished"]:
+            found = self._link.ask(lambda: self._client.who_has([own.future for own in done]))
+            for own in done:
+                if own.home not in (holders := found.get(own.future.key, ())):
+                    own.home = min(holders, default=None)
+                own.located = True
+        return [own.home for own in sources]
 
     def _place(self, call: Call, priority: int) -> _Remote[Any]:
         """Start a call beside its first input. Parts that lie on several workers are cut where they lie."""
-        homes = {
-            source: source.home if source.home in found or not found else min(found)
-            for source, found in self._holders(_sources(call)).items()
-        }
+        homes = dict(zip(sources := _sources(call), self._homes(sources), strict=True))
         parts: dict[str | None, list[int]] = {}
         for at, arg in enumerate(call.args):
             if isinstance(arg, _Part):

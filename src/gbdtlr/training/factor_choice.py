@@ -17,6 +17,7 @@ from gbdtlr.model.parts import Objective
 from gbdtlr.runtime.arrays import Doubles, Keys, count_distinct
 from gbdtlr.runtime.hashing import mixed
 from gbdtlr.runtime.lanes import LANES
+from gbdtlr.runtime.threads import over_ranges
 from gbdtlr.training.arranging import Arranged
 from gbdtlr.training.blending import fit_blend
 from gbdtlr.training.order import Ordered, Run, merge
@@ -91,12 +92,16 @@ def _judge(drawn: list[Run], run: Arranged, tried: list[Contest], plan: Plan, ob
     ordered = run.ordered
     sweeps = max(_TRIAL_SWEEPS // len(tried) * (ordered.rows > 2 * _LEAST_ROWS), _LEAST_SWEEPS)
     least = _LEAST_GAIN if ordered.rows <= 2 * _TRIAL_ROWS else _LEAST_LARGE_GAIN
-    fitting, found = Fitting(LANES, sweeps, objective.base, objective.clicks, run.options.seed), []
-    for (columns, _), own in zip(tried, drawn, strict=True):
-        if (rows := own.rows.narrowed(ordered.schema, run.roles.schema)).size >= _LEAST_ROWS // 2:
+    fitting, trials = Fitting(LANES, sweeps, objective.base, objective.clicks, run.options.seed), {}
+
+    def work(at: int, _: int) -> None:
+        if (rows := drawn[at].rows.narrowed(ordered.schema, run.roles.schema)).size >= _LEAST_ROWS // 2:
             linear = prequential(plan, objective, rows)[0]
-            trial = _Trial(rows, columns, objective, linear, run.executor.threads)
-            found.append((trial.gain(fitting), columns, trial))
+            trial = _Trial(rows, tried[at].columns, objective, linear, run.executor.threads)
+            trials[at] = trial.gain(fitting), tried[at].columns, trial
+
+    over_ranges(work, len(tried), 1, run.executor.threads)
+    found = [trials[at] for at in sorted(trials)]
     found.sort(key=lambda result: -result[0])
     if not found or found[0][0] < least:
         return Choice([])
