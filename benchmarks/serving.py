@@ -1,6 +1,6 @@
 """Load-test `gbdtlr serve` on loopback, beside FastAPI + pandas + LightGBM and beside an empty handler.
 
-    python benchmarks/serving.py [--seconds 3] [--rounds 3] [--connections 16] [--rows 200000]
+    python benchmarks/serving.py [--seconds 3] [--rounds 3] [--connections 16] [--rows 200000] [--against SRC]
 
 Needs the `bench` extra and `wrk` on the PATH (Debian: apt install wrk). Takes about 90 seconds.
 
@@ -9,11 +9,13 @@ Both models are trained on the same synthetic log, with as many trees and
 leaves. Requests cycle through rows of the next day, with numbers sent as JSON numbers. The servers take
 turns, and each line is its round of median throughput. Latency is measured under that full load, so it
 includes the wait behind the other connections; `--connections 1` gives the latency of a lone request.
+`--against` adds the version of gbdtlr that is in the folder SRC, with a model that it trains itself.
 """
 
 import argparse
 import contextlib
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -82,14 +84,14 @@ def prepare(folder: Path, rows: int) -> dict[str, Path]:
 
 
 @contextlib.contextmanager
-def running(arguments: list[object], body: bytes):
+def running(arguments: list[object], body: bytes, env: dict[str, str] | None = None):
     """The URL of a server, once it has answered a request. The port is its last argument."""
     with bind("127.0.0.1", 0) as free:
         host, port = free.getsockname()
     url = f"http://{host}:{port}/predict"
     request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with subprocess.Popen([sys.executable, *map(str, arguments), str(port)]) as process:
+    with subprocess.Popen([sys.executable, *map(str, arguments), str(port)], env=env) as process:
         try:
             deadline = time.monotonic() + 120
             while True:
@@ -101,6 +103,14 @@ def running(arguments: list[object], body: bytes):
             yield url
         finally:
             process.terminate()
+
+
+def other_version(source: Path, folder: Path, body: bytes):
+    """As `running`, for the gbdtlr in that folder."""
+    env, model = os.environ | {"PYTHONPATH": str(source)}, folder / "other.gbdtlr"
+    train = "train", folder / "days.csv", "--label", "click", "--time", "hour", "--id", "id", "-o", model
+    subprocess.run([sys.executable, "-m", "gbdtlr", *train], env=env, check=True, capture_output=True)
+    return running(["-m", "gbdtlr", "serve", model, "--port"], body, env)
 
 
 def load(url: str, script: Path, bodies: Path, seconds: int, connections: int) -> tuple[float, ...]:
@@ -120,6 +130,7 @@ def main() -> None:
     )
     for option, default in {"seconds": 3, "rounds": 3, "connections": 16, "rows": 200_000}.items():
         parser.add_argument(f"--{option}", type=int, default=default)
+    parser.add_argument("--against", type=Path, metavar="SRC")
     options = parser.parse_args()
     if not shutil.which("wrk"):
         sys.exit("This benchmark needs wrk on the PATH (Debian: apt install wrk).")
@@ -135,6 +146,8 @@ def main() -> None:
         }
         first = workloads["1 row"].read_bytes().partition(b"\n")[0]
         urls = {name: servers.enter_context(running(command, first)) for name, command in commands.items()}
+        if options.against:
+            urls["the other version"] = servers.enter_context(other_version(options.against, folder, first))
         print(f"{options.connections} connections, {options.rounds} rounds of {options.seconds} s.\n")
         print("| request | server | requests/s | p50, ms | p99, ms | gbdtlr's rate over this one |")
         print("|---|---|--:|--:|--:|--:|")
