@@ -59,10 +59,35 @@ def locate(scorer: Any, keys: Keys, numbers: Singles, bags: Bags, room: Located)
 @scanner
 def _locate_keys(scorer: Any, keys: Keys, numbers: Singles, rows: Any, room: Located) -> None:
     sources, wanted, varies = pointer(room.sources), pointer(room.keys), pointer(room.varies)
-    slots, indices, width = scorer.slots, pointer(room.indices), room.indices.shape[1]
-    first, categories = _fill_sources(scorer.binnings, keys, numbers, rows, sources, varies), keys.shape[1]
+    indices, width, categories = pointer(room.indices), room.indices.shape[1], keys.shape[1]
+    first, done = _fill_sources(scorer.binnings, keys, numbers, rows, sources, varies), 0
+    # In a loop of their own, more of the waits for memory overlap.
+    for at in range(_list_keys(scorer.fields[:width], categories, rows, sources, varies, first, wanted)):
+        prefetch(scorer.slots, home(wanted[at], len(scorer.slots)))
     for field in range(width):
-        record, differ = scorer.fields[field], 0
+        record, unseen = scorer.fields[field], scorer.unseen[field]
+        if _is_binned(record, categories):
+            entries = pointer(scorer.binned[record.sources[0] - categories])
+            for row in range(rows):
+                indices[row * width + field] = entries[sources[record.sources[0] * rows + row]]
+        elif rows > 1 and varies[first + field]:
+            for row in range(rows):
+                indices[row * width + field] = _entry(scorer, wanted[done + row], unseen)
+            done += rows
+        else:
+            position, done = _entry(scorer, wanted[done], unseen), done + 1
+            for row in range(rows):
+                indices[row * width + field] = position
+
+
+@scanner
+def _list_keys(
+    fields: Any, categories: int, rows: int, sources: Any, varies: Any, first: int, out: Any
+) -> int:
+    """Each field's key, or its rows' if it varies, which is noted from `varies[first]` on. Gives their number."""
+    count = 0
+    for field in range(len(fields)):
+        record, differ = fields[field], 0
         for at in range(record.order if rows > 1 else 0):
             differ |= varies[record.sources[at]]
         varies[first + field] = differ
@@ -70,21 +95,8 @@ def _locate_keys(scorer: Any, keys: Keys, numbers: Singles, rows: Any, room: Loc
             key = np.uint64(field + 1) * GOLDEN
             for at in range(record.order):
                 key = mix(key ^ sources[record.sources[at] * rows + row])
-            wanted[field * rows + row] = key | np.uint64(1)
-            prefetch(slots, home(key, len(slots)))
-    for field in range(width):
-        record, unseen = scorer.fields[field], scorer.unseen[field]
-        if _is_binned(record, categories):
-            entries, bins = pointer(scorer.binned[record.sources[0] - categories]), record.sources[0] * rows
-            for row in range(rows):
-                indices[row * width + field] = entries[sources[bins + row]]
-        elif rows > 1 and varies[first + field]:
-            for row in range(rows):
-                indices[row * width + field] = _entry(scorer, wanted[field * rows + row], unseen)
-        else:
-            position = _entry(scorer, wanted[field * rows], unseen)
-            for row in range(rows):
-                indices[row * width + field] = position
+            out[count], count = key | np.uint64(1), count + 1
+    return count
 
 
 @scanner

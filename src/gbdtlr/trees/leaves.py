@@ -65,7 +65,10 @@ def find_leaves(table: LeafTable, x: Floats, out: Leaves, scratch: NDArray[np.in
     batch = len(scratch) // (columns + 2) - 2
     for first in range(0, len(x), batch):
         rows = min(batch, len(x) - first)
-        _search(words, pointer(x), x.shape[1], first, rows, varies, intervals)
+        if rows == 1:
+            _search_row(words, pointer(x), first * x.shape[1], intervals)
+        else:
+            _search(words, pointer(x), x.shape[1], first, rows, varies, intervals)
         if words[at.WIDTH]:
             _and_masks(words, varies, intervals, listed, first, rows, pointer(out))
         else:
@@ -76,9 +79,7 @@ def find_leaves(table: LeafTable, x: Floats, out: Leaves, scratch: NDArray[np.in
 def _search(words: Any, x: Any, features: int, first: int, rows: int, varies: Any, intervals: Any) -> None:
     """Fill `varies[columns]` and `intervals[columns, rows]`, or just the first row of a column that does not vary."""
     for column in range(words[at.COLUMNS]):
-        record = at.HEADER_SIZE + column * at.COLUMN_SIZE
-        cell, depth = first * features + words[record + at.FEATURE], words[record + at.DEPTH]
-        root, nan = words[record + at.SEARCH + float_words(x) - 1], words[record + at.NAN_INTERVAL]
+        cell, depth, root, nan = _column(words, column, x, first * features)
         varies[column] = _varies(x, cell, features, rows)
         if not varies[column]:
             intervals[column * rows] = nan + _interval(words, root, depth, x, cell)
@@ -91,6 +92,22 @@ def _search(words: Any, x: Any, features: int, first: int, rows: int, varies: An
         else:
             for row in range(rows):
                 intervals[column * rows + row] = nan + _interval(words, root, depth, x, cell + row * features)
+
+
+@inline
+def _search_row(words: Any, x: Any, start: int, intervals: Any) -> None:
+    """As `_search`, without the cost of setting up a loop over one row."""
+    for column in range(words[at.COLUMNS]):
+        cell, depth, root, nan = _column(words, column, x, start)
+        intervals[column] = nan + _interval(words, root, depth, x, cell)
+
+
+@inline
+def _column(words: Any, column: int, x: Any, start: int) -> tuple[int, int, int, int]:
+    """Its cell in the row at `x[start]`, its search tree's depth and root, and its interval for NaN."""
+    record = at.HEADER_SIZE + column * at.COLUMN_SIZE
+    cell, depth = start + words[record + at.FEATURE], words[record + at.DEPTH]
+    return cell, depth, words[record + at.SEARCH + float_words(x) - 1], words[record + at.NAN_INTERVAL]
 
 
 @inline
@@ -120,16 +137,20 @@ def _and_masks(words: Any, varies: Any, intervals: Any, listed: Any, first: int,
     trees, width = words[at.TREES], words[at.WIDTH]
     block = words[at.BODY]
     for tree in range(0, trees, MASK_BITS // width):
-        lookup, shared, count = words[block + at.LOOKUP], all_leaves(), 0
-        for place in range(words[block + at.FIRST_COLUMN], words[block + at.STOP_COLUMN]):
-            if varies[words[place]]:
-                listed[count], count = words[place] * rows, count + 1
-            else:
-                shared = narrow(shared, words, words[lookup + intervals[words[place] * rows]])
+        lookup, shared = words[block + at.LOOKUP], all_leaves()
+        columns, start, stop = words, words[block + at.FIRST_COLUMN], words[block + at.STOP_COLUMN]
+        if rows > 1:  # apply the columns that do not vary, and list the others
+            count = 0
+            for place in range(start, stop):
+                if varies[words[place]]:
+                    listed[count], count = words[place], count + 1
+                else:
+                    shared = narrow(shared, words, words[lookup + intervals[words[place] * rows]])
+            columns, start, stop = listed, 0, count
         for row in range(0, rows - 3, 4):  # four rows share each step's overhead
             a = b = c = d = shared
-            for place in range(count):
-                cell = listed[place] + row
+            for place in range(start, stop):
+                cell = columns[place] * rows + row
                 a = narrow(a, words, words[lookup + intervals[cell]])
                 b = narrow(b, words, words[lookup + intervals[cell + 1]])
                 c = narrow(c, words, words[lookup + intervals[cell + 2]])
@@ -139,8 +160,8 @@ def _and_masks(words: Any, varies: Any, intervals: Any, listed: Any, first: int,
                 a, b, c = b, c, d
         for row in range(rows & ~3, rows):
             a = shared
-            for place in range(count):
-                a = narrow(a, words, words[lookup + intervals[listed[place] + row]])
+            for place in range(start, stop):
+                a = narrow(a, words, words[lookup + intervals[columns[place] * rows + row]])
             store_leaves(a, width, out, (first + row) * trees + tree, trees - tree)
         block += at.BLOCK_SIZE
 
