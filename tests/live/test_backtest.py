@@ -53,3 +53,22 @@ def test_what_cannot_be_replayed_is_refused(feed, live_model, small_model, small
     ):
         with pytest.raises(gbdtlr.GbdtlrError, match=message):
             model.backtest(log, **options)
+
+
+def test_weights_forget_slowly_only_where_nothing_changes():
+    random, rows = np.random.default_rng(0), 20_000
+    values = random.integers(8, size=(rows, 12))
+    odds = random.normal(0, 0.4, (8, 12))[values, np.arange(12)].sum(axis=1)
+    log = (
+        pd.DataFrame(values).add_prefix("c").assign(click=random.logistic(size=rows) < odds, step=range(rows))
+    )
+    steady = gbdtlr.train(log, "click", time="step", time_format="order", live=0, trees=5)._fitted
+    assert steady.live.pace.forgetting < 1e-3
+    assert steady.live.validation.as_dict()["ne"] < 1.005 * steady.summary.validation.as_dict()["ne"]
+    swung = log.assign(click=random.logistic(size=rows) < odds * np.sin(log.step / 300))
+    assert (
+        gbdtlr.train(
+            swung, "click", time="step", time_format="order", live=0, trees=5
+        )._fitted.live.pace.forgetting
+        == 1e-3
+    )

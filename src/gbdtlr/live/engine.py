@@ -45,6 +45,7 @@ class Follower:
                 float(pace.longest_gap),
                 float(max(2 * pace.longest_gap, pace.delay, min(pace.half_lives))),
                 float(pace.patience or np.inf),
+                float(pace.forgetting),
                 float(objective.target(0.0)),
                 limits.MAX_KEYS,
             ]

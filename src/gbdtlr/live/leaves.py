@@ -4,7 +4,6 @@ import numpy as np
 
 from gbdtlr.linear.design import Sparse
 from gbdtlr.linear.learner import MEAN, VARIANCE, learn_row
-from gbdtlr.live.loop import FORGETTING
 from gbdtlr.live.parts import Room, Trees
 from gbdtlr.live.state import State
 from gbdtlr.model.scoring import link
@@ -13,6 +12,10 @@ from gbdtlr.runtime.jit import scanner, uncounted_kernel
 from gbdtlr.trees.leaves import find_leaves
 
 _SHIFT_DRIFT = 1e-6  # the variance that a row adds to the intercept, which so follows the last few thousand
+
+_FORGETTING = (
+    1e-3  # as in `Pace`. A leaf's prior is so tight that it can follow any change without much noise.
+)
 
 
 @uncounted_kernel
@@ -47,7 +50,7 @@ def _learn_leaves(trees: Trees, clicks: bool, state: State, room: Room, stop: in
         )
         for tree in range(count):
             taught[0, tree] = leaf = trees.first_leaves[first + tree] + state.queue.leaves[at, tree]
-            beliefs[leaf, VARIANCE] += FORGETTING * (trees.prior - beliefs[leaf, VARIANCE])
+            beliefs[leaf, VARIANCE] += _FORGETTING * (trees.prior - beliefs[leaf, VARIANCE])
         taught[0, count] = len(beliefs) - 1
         beliefs[-1, VARIANCE] += _SHIFT_DRIFT
         offset = trees.constants[3] + trees.constants[0] + trees.constants[1] * impression.margin

@@ -25,8 +25,6 @@ from gbdtlr.runtime.bags import Bags, row_items
 from gbdtlr.runtime.jit import scanner, uncounted_kernel
 from gbdtlr.runtime.memory import prefetch
 
-# The share of its way back to its prior that a variance regains with each label, so that learning never stops.
-FORGETTING = 1e-3
 _LEVEL_STEP = 0.03  # of the moving average of the regression's predictions, which must be as quick as it is
 
 
@@ -200,7 +198,7 @@ def _learn_fields(setup: Setup, state: State, at: int, label: float, weight: flo
         entries[key, WEIGHT] += net_weight
         entries[key, LABELS] += net_weight * net_label
         entries[key, ROWS] += 1
-        entries[key, BELIEF + VARIANCE] += FORGETTING * (
+        entries[key, BELIEF + VARIANCE] += setup.forgetting * (
             entries[key, PRIOR] - entries[key, BELIEF + VARIANCE]
         )
         entries[key, LEARNED_AT] = state.clock[0].active

@@ -27,6 +27,7 @@ class Setup(NamedTuple):
     longest_gap: float
     longest_leap: float  # of the time, that is believed at once
     patience: float
+    forgetting: float
     unreported: float  # the label of an impression of which nothing is heard
     most_keys: int
 

@@ -161,6 +161,7 @@ def _check_live(model: Fitted) -> None:
     _check_features(model, arrays["features"])
     tracks, weights, bags = arrays["tracks"], arrays["weights"], len(plan.scalings)
     _require(model.schema.time and pace.delay >= 0 and min(pace.longest_gap, *pace.half_lives) > 0, "pace")
+    _require(0 <= pace.forgetting <= 1, "pace")
     _require(len(tracks) <= _MAX_WIDTH and (tracks["order"] <= MAX_ORDER).all(), "tracks")
     _require((tracks["sources"] < max(len(model.schema.categories), 1)).all(), "tracks")
     _require(len(model.schema.categories) or not tracks["order"].any(), "tracks")

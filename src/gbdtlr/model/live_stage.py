@@ -83,6 +83,9 @@ class Pace(msgspec.Struct, frozen=True):
     longest_gap: float  # between rows; a longer one is a pause
     half_lives: tuple[float, float, float]
     patience: float | None = None  # the evidence, in nats, at which the click feed counts as broken
+    forgetting: float = (
+        1e-3  # the share of its way back to its prior that a field's variance regains with a label
+    )
 
 
 @dataclass(frozen=True, eq=False)

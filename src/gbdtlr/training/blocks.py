@@ -33,18 +33,19 @@ class Block(NamedTuple):
         counts, beliefs = (read_only(self.entries[name]) for name in ("counts", "beliefs"))
         return counts, beliefs, self.x.take(chosen), self.rows.numbers[chosen], self.factors[chosen]
 
+    def take(self, chosen: Ints) -> "Block":
+        return Block(self.rows.take(chosen), self.x.take(chosen), self.entries, self.factors[chosen])
+
     def thinned(self, stride: int) -> "Block":
         """Every so many of its rows, with only their keys' entries."""
         if stride == 1:
             return self
-        chosen = np.arange(0, self.rows.size, stride)
-        (indices, bags), used = self.x.take(chosen), np.zeros(len(self.entries["counts"]), bool)
+        some = self.take(np.arange(0, self.rows.size, stride))
+        (indices, bags), used = some.x, np.zeros(len(self.entries["counts"]), bool)
         used[indices] = used[bags.items] = True
         places = np.cumsum(used, dtype=np.uint32) - np.uint32(1)
         x = Sparse(places.take(indices), bags._replace(items=places.take(bags.items)))
-        return Block(
-            self.rows.take(chosen), x, take(self.entries, np.flatnonzero(used)), self.factors[chosen]
-        )
+        return some._replace(x=x, entries=take(self.entries, np.flatnonzero(used)))
 
 
 class Stored(NamedTuple):

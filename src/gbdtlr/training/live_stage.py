@@ -16,11 +16,12 @@ from gbdtlr.live.state import first_arrays
 from gbdtlr.model.live_stage import TRACK_FEATURES, LiveStage, Pace
 from gbdtlr.model.measuring import tally, total
 from gbdtlr.model.parts import Objective, Scored
-from gbdtlr.runtime.arrays import Doubles, Records, Singles
+from gbdtlr.runtime.arrays import Doubles, Ints, Records, Singles
 from gbdtlr.runtime.bags import Bags
-from gbdtlr.runtime.executor import combined
+from gbdtlr.runtime.executor import Task, combined
 from gbdtlr.training.blocks import Block, Sample, Stored
 from gbdtlr.training.forests import grow_forests
+from gbdtlr.training.forgetting import choose_forgetting, is_steady
 from gbdtlr.training.head import fit_head
 from gbdtlr.training.history import Learned
 from gbdtlr.training.late_labels import label_delay
@@ -42,7 +43,7 @@ def fit_live_stage(run: Learned) -> LiveStage:
     run.progress("Choosing what to follow", 0, None)
     pace, features = _pace(run), run.plan.features.copy()
     features["kind"][features["kind"] == CODE] = RATE  # the loop gives out no codes
-    tracks = _tracks(run, pace)
+    tracks, pace = run.executor.fetch(_choose, run, pace, *_trial_blocks(run))
     arrays = first_arrays(run.plan.priors, len(run.plan.scalings), len(tracks))
     arrays |= {"tracks": tracks, "features": features}
     executor, blocks = run.executor, []
@@ -59,7 +60,7 @@ def fit_live_stage(run: Learned) -> LiveStage:
         np.array([(NUMBER, at) for at in range(width)], FEATURE),
         run.plan.drift,
     )
-    recipe = live_recipe(run.recipe, run.options)
+    recipe = live_recipe(run.recipe, run.options, steady=is_steady(pace))
     objective = msgspec.structs.replace(run.objective, terms=())  # the loop's margins have them
     stacked = fit_head(
         grow_forests(replace(run, plan=plan, blocks=blocks, recipe=recipe, objective=objective))
@@ -106,24 +107,30 @@ def _distinct(*parts: Doubles) -> Doubles:
     return np.unique(np.concatenate(parts))
 
 
-def _tracks(run: Learned, pace: Pace) -> Records:
-    """They are chosen on the last blocks before those held back."""
+def _trial_blocks(run: Learned) -> list[Task[Block]]:
+    """The last ones before those held back."""
     earlier, wanted = (
         run.blocks[: run.held_from],
         min(TRIAL_ROWS, _MOST_CELLS // len(run.roles.schema.columns)),
     )
     count = np.searchsorted(np.cumsum([stored.rows for stored in reversed(earlier)]), wanted) + 1
-    return run.executor.fetch(_choose_tracks, run, pace, *(stored.block for stored in earlier[-count:]))
+    return [stored.block for stored in earlier[-count:]]
 
 
-def _choose_tracks(run: Learned, pace: Pace, *blocks: Block) -> Records:
-    parts, margins = [], []
-    for block in blocks:
-        order = np.argsort(block.rows.time, kind="stable")
-        parts.append(block.rows._replace(bags=Bags.none(block.rows.size)).take(order))
-        margins.append(Sample.draw(block, 0, block.rows.size, run.plan, run.objective).margins[order])
-    asked = run.objective, pace, run.options.seed, run.executor.threads
-    return make_fields(choose_tracks(run.roles.schema, Rows.join(parts), np.concatenate(margins), *asked), 1)
+def _choose(run: Learned, pace: Pace, *blocks: Block) -> tuple[Records, Pace]:
+    """The tracks, and how fast to forget."""
+    plan, objective, threads = run.plan, run.objective, run.executor.threads
+    timed = [block.take(_in_time(block)) for block in blocks]
+    margins = np.concatenate([Sample.draw(own, 0, own.rows.size, plan, objective).margins for own in timed])
+    rows = Rows.join([own.rows._replace(bags=Bags.none(own.rows.size)) for own in timed])
+    tracks = choose_tracks(run.roles.schema, rows, margins, objective, pace, run.options.seed, threads)
+    forgetting = choose_forgetting([(own.rows, own.factors) for own in timed], plan, objective, pace, threads)
+    return make_fields(tracks, 1), msgspec.structs.replace(pace, forgetting=forgetting)
+
+
+def _in_time(block: Block) -> Ints:
+    """The learning order shuffles the rows of each second."""
+    return np.argsort(block.rows.time, kind="stable")
 
 
 def _start(plan: Plan, objective: Objective, pace: Pace, arrays: dict[str, Any]) -> _Followed:
@@ -131,8 +138,7 @@ def _start(plan: Plan, objective: Objective, pace: Pace, arrays: dict[str, Any])
 
 
 def _follow(before: _Followed, block: Block) -> _Followed:
-    order = np.argsort(block.rows.time, kind="stable")  # the learning order shuffles the rows of each second
-    rows = block.rows.take(order)
+    rows = block.rows.take(order := _in_time(block))
     return _Followed(
         before.follower, [_as_block(rows, *before.follower.features(rows, block.factors[order]))]
     )

@@ -138,12 +138,14 @@ def choose_recipe(options: Options, ordered: Ordered) -> Recipe:
     )
 
 
-def live_recipe(recipe: Recipe, options: Options) -> Recipe:
-    """For a live model's own trees, which have more to find than the frozen ones, and run once for each row."""
+def live_recipe(recipe: Recipe, options: Options, *, steady: bool) -> Recipe:
+    """For a live model's own trees, which have more to find than the frozen ones, and run once for each row.
+
+    Two forests halve that time. In a `steady` log there is too little else to gain, to make up for their noise.
+    """
     finer = {"num_leaves": 32, "learning_rate": min(recipe.lightgbm["learning_rate"], 0.1)} | _given(options)
     sizes: Any = {
-        "forests": 2,
-        "blind": 1,
+        **({} if steady else {"forests": 2, "blind": 1}),
         "tree_rows": min(2 * recipe.tree_rows, 400_000),
         "trees": options.trees or 200,
     }
