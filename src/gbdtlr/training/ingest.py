@@ -48,14 +48,15 @@ def ingest(
 ) -> Read:
     if log.repeated and not force:
         raise GbdtlrError(f"{log.repeated} is listed twice. Leave one out, or pass `--force`.")
-    runs, found, rows, origin = [], [], 0, 0.0
+    runs, found, names, rows, origin = [], [], Names(), 0, 0.0
     for parsed in ahead(executor, executor.read(reading.shares(log), _parse, reading, ordinal)):
         if (part := executor.fetch(_found, parsed)).facts.rows:
             # Far from zero, a place cannot tell neighbours apart.
             if not rows and reading.schema.time_format == ORDER:
                 origin = part.first_time
             runs.append(executor.keep(_sort, parsed, rows, seed, origin))
-            found.append(part)
+            names = joined_names([names, part.texts.common])
+            found.append(part._replace(texts=part.texts._replace(common={})))
             rows += part.facts.rows
             progress("Reading", rows, None)
     if not rows:
@@ -68,9 +69,7 @@ def ingest(
     texts = [part.texts for part in found]
     ordered = Ordered.of(runs, [part.facts for part in found], reading.schema, origin, executor)
     columns = list(dict.fromkeys(name for part in found for name in part.columns))
-    return Read(
-        ordered, joined_names([part.common for part in texts]), alphabets(texts, reading.schema), columns
-    )
+    return Read(ordered, names, alphabets(texts, reading.schema), columns)
 
 
 def _refuse_equal_files(found: list[_Found]) -> None:
