@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from support import logs
@@ -42,6 +43,9 @@ def main():
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--skip", nargs="+", default=[], help="peers to leave out")
     parser.add_argument("--folder", type=Path, default=logs.FOLDER, help="for the logs, which take 9 GB")
+    parser.add_argument(
+        "--repeats", type=int, default=2, help="the tools take turns, and each one's best counts"
+    )
     args = parser.parse_args()
     ours(apart(logs.make, "avazu", 50_000, args.folder))  # fills the cache of compiled kernels
     heading(
@@ -58,12 +62,20 @@ def main():
     for case in args.cases:
         shape, rows, peers = CASES[case]
         log, name = apart(logs.make, shape, rows, args.folder), f"{shape}, {rows:,} rows"
-        times[case], peak, ne = ours(log)
-        row(name, "gbdtlr", f"{times[case]:.1f}", f"{peak:.2f}", f"{ne:.4f}", "", "", "")
-        for peer in (peer for peer in peers if peer not in args.skip):
-            seconds, memory, score = theirs(peer, log)
+        tools = {"gbdtlr": ours} | {peer: partial(theirs, peer) for peer in peers if peer not in args.skip}
+        rounds = [[tool(log) for tool in tools.values()] for _ in range(args.repeats)]
+        best = [min(runs) for runs in zip(*rounds, strict=True)]
+        times[case], peak, ne = best[0]
+        for tool, (seconds, memory, score) in zip(tools, best, strict=True):
             ratios = f"{seconds / times[case]:.1f}", f"{memory / peak:.1f}", f"{ne / score:.4f}"
-            row(name, peer, f"{seconds:.1f}", f"{memory:.2f}", f"{score:.4f}", *ratios)
+            row(
+                name,
+                tool,
+                f"{seconds:.1f}",
+                f"{memory:.2f}",
+                f"{score:.4f}",
+                *(ratios if tool != "gbdtlr" else [""] * 3),
+            )
     if {"avazu", "full"} <= times.keys():
         print(f"\nTen times the rows took {times['full'] / times['avazu']:.1f} times as long.")
 

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from gbdtlr.columns.reading import Reading
 from gbdtlr.columns.rows import Rows
@@ -59,6 +60,7 @@ def ingest(
             found.append(part._replace(texts=part.texts._replace(common={})))
             rows += part.facts.rows
             progress("Reading", rows, None)
+    pa.default_memory_pool().release_unused()  # no later stage uses Arrow
     if not rows:
         weighed = reading.schema.weight or reading.schema.trials
         raise GbdtlrError(

@@ -113,21 +113,29 @@ def _boost(
     patience: float,
     tick: Callable[[int], None],
 ) -> int:
-    """Add trees until the loss on the folds left out stops falling. Returns how many to keep."""
+    """Add trees until the loss on the folds left out stops falling. Returns how many to keep.
 
-    def advance(at: int, rounds: int) -> float:
-        for _ in range(rounds):
+    A forest that has no vote grows only the trees that are sure to be kept.
+    """
+    sizes, voting = [0] * len(boosters), [bool(weight) or not any(weights) for weight in weights]
+
+    def advance(at: int, size: int) -> float:
+        for _ in range(size - sizes[at]):
             boosters[at].update()
+        sizes[at] = max(size, sizes[at])
         return weights[at] and weights[at] * boosters[at].eval_valid()[0][2]
 
-    best, kept = np.inf, trees
+    def loss_at(tried: int, kept: int) -> float:
+        steps = [lane.submit(advance, at, tried if voting[at] else kept) for at, lane in enumerate(lanes)]
+        return sum(step.result() for step in steps)
+
+    best, kept = np.inf, 0
     for grown in range(0, trees, _CHECK_EVERY):
-        rounds = min(_CHECK_EVERY, trees - grown)
-        steps = [lane.submit(advance, at, rounds) for at, lane in enumerate(lanes)]
-        loss = sum(step.result() for step in steps)
-        tick(grown + rounds)
-        if not any(weights) or loss < best * (1 - _LEAST_GAIN):
-            best, kept = loss, grown + rounds
-        elif grown + rounds - kept >= patience:
+        loss = loss_at(tried := min(grown + _CHECK_EVERY, trees), kept)
+        tick(tried)
+        if not any(weights) or loss < best * (1 - _LEAST_GAIN) or not kept:
+            best, kept = loss, tried
+        elif tried - kept >= patience:
             break
+    loss_at(kept, kept)
     return kept
