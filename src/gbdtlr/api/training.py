@@ -120,8 +120,7 @@ def _check_measuring(
 ) -> dict[str, int | None]:
     """Refuse a test log that lacks a column which the model may need. Gives `by` as the measured log spells it."""
     schema = first_roles(log, options)[0].schema
-    needed = (name for name in schema.inputs if name != schema.position)
-    for name in filter(None, [schema.label, schema.time, *needed] if test else []):
+    for name in filter(None, [schema.label, schema.time, *schema.required] if test else []):
         try:
             (test or log).require(name)
         except GbdtlrError as fault:

@@ -28,6 +28,7 @@ T = TypeVar("T")
 _AHEAD, _KEPT, _URGENT = range(3)
 _TASKS_PER_THREAD = 4  # a share's chunks lie on one worker, so fewer would leave the others idle
 _SHARES_PER_THREAD = 2
+_CALLS_PER_TASK = 8  # their inputs are all in memory at once
 
 
 class _Handle:
@@ -87,6 +88,15 @@ class ClusterExecutor:
 
     def submit(self, function: Callable[..., T], *args: Any) -> Task[T]:
         return self._place(Call(function, args), _AHEAD)
+
+    def submit_each(self, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[Task[T]]:
+        """Neighbours on one worker share a task, since Dask spends as long on each as these take."""
+        parts = [_Part[T](self, Call(function, args)) for args in calls]
+        tasks: list[Task[T]] = list(parts)
+        for home, places in self._by_home(parts).items():
+            for start in range(0, len(places), _CALLS_PER_TASK):
+                self._cut(tasks, places[start : start + _CALLS_PER_TASK], _AHEAD, home)
+        return tasks
 
     def keep(self, function: Callable[..., T], *args: Any) -> Task[T]:
         return self._place(Call(function, args), _KEPT)
@@ -166,20 +176,27 @@ class ClusterExecutor:
                 own.located = True
         return [own.home for own in sources]
 
+    def _by_home(self, args: Sequence[Any]) -> dict[str | None, list[int]]:
+        """The positions of the parts among some arguments."""
+        firsts = {at: _sources(arg.call)[0] for at, arg in enumerate(args) if isinstance(arg, _Part)}
+        found: dict[str | None, list[int]] = {}
+        for at, home in zip(firsts, self._homes(list(firsts.values())), strict=True):
+            found.setdefault(home, []).append(at)
+        return found
+
+    def _cut(self, args: list[Any], places: list[int], priority: int, home: str | None) -> None:
+        """Work out these parts in one task, and put its results in their places."""
+        cut = self._start(Call(worker.gathered, tuple(args[at] for at in places)), priority, home)
+        for position, at in enumerate(places):
+            args[at] = self.part(operator.getitem, cut, position)
+
     def _place(self, call: Call, priority: int) -> _Remote[Any]:
         """Start a call beside its first input. Parts that lie on several workers are cut where they lie."""
-        homes = dict(zip(sources := _sources(call), self._homes(sources), strict=True))
-        parts: dict[str | None, list[int]] = {}
-        for at, arg in enumerate(call.args):
-            if isinstance(arg, _Part):
-                parts.setdefault(homes[_sources(arg.call)[0]], []).append(at)
-        if len(parts) < 2:
-            return self._start(call, priority, next(iter(homes.values()), None))
+        if len(parts := self._by_home(call.args)) < 2:
+            return self._start(call, priority, next(iter(self._homes(_sources(call)[:1])), None))
         args = list(call.args)
         for home, places in parts.items():
-            cut = self._start(Call(worker.gathered, tuple(args[at] for at in places)), _URGENT, home)
-            for position, at in enumerate(places):
-                args[at] = self.part(operator.getitem, cut, position)
+            self._cut(args, places, _URGENT, home)
         return self._start(Call(call.function, tuple(args)), priority, None)
 
     def _start(self, call: Call, priority: int, home: str | None) -> _Remote[Any]:

@@ -41,7 +41,7 @@ class Reading:
         cls, log: Log, schema: Schema, *, labelled: bool, optional: Sequence[str | None] = ()
     ) -> "Reading":
         """The inputs, the label if asked for, and those of the optional columns that the log has."""
-        needed = [name for name in schema.inputs if name != schema.position or log.find(name)]
+        needed = [name for name in schema.inputs if name not in schema.optional or log.find(name)]
         needed += [schema.label] * labelled
         present = [name for name in optional if name and log.find(name)]
         return cls(

@@ -38,6 +38,9 @@ class Executor(Protocol):
     def submit(self, function: Callable[..., T], *args: Any) -> Task[T]:
         """Start a task whose result is soon used."""
 
+    def submit_each(self, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[Task[T]]:
+        """Start many short tasks, for use as arguments. Each call begins with a task."""
+
     def keep(self, function: Callable[..., T], *args: Any) -> Task[T]:
         """Start a task whose result is held for a later pass, on disk if need be."""
 
@@ -129,6 +132,9 @@ class LocalExecutor:
         except Exception as fault:
             done.set_exception(fault)
         return _Local(done.result)
+
+    def submit_each(self, function: Callable[..., T], calls: Sequence[tuple[Any, ...]]) -> list[Task[T]]:
+        return [self.submit(function, *args) for args in calls]
 
     def keep(self, function: Callable[..., T], *args: Any) -> Task[T]:
         return self.submit(lambda *values: self._spill.hold(function(*values)), *args)

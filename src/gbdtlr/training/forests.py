@@ -75,11 +75,8 @@ def _blend_sample(run: Learned) -> Task[Sample]:
 
 def _draw(run: Learned, counts: dict[int, int]) -> Task[Sample]:
     """So many rows of each of these blocks."""
-    tasks = [
-        run.executor.submit(Sample.draw, run.blocks[at].block, at, count, run.plan, run.objective)
-        for at, count in counts.items()
-    ]
-    return combined(run.executor, Sample.join, tasks)
+    calls = [(run.blocks[at].block, at, count, run.plan, run.objective) for at, count in counts.items()]
+    return combined(run.executor, Sample.join, run.executor.submit_each(Sample.draw, calls))
 
 
 def grow_forests(run: Learned) -> Grown:

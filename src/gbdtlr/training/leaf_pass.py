@@ -35,6 +35,11 @@ class _Found(NamedTuple):
     offsets: Doubles
 
 
+class _Learned(NamedTuple):
+    beliefs: Doubles  # [leaves, 2]
+    rows: int = 0  # that have just been learned from
+
+
 class _Stack(NamedTuple):
     """What stays the same through the pass."""
 
@@ -46,8 +51,8 @@ class _Stack(NamedTuple):
     def learner(self) -> Learner:
         return Learner(self.objective.clicks, self.plan.drift)
 
-    def beliefs(self) -> Doubles:
-        return np.column_stack([self.head.means, self.head.variances])
+    def beliefs(self) -> _Learned:
+        return _Learned(np.column_stack([self.head.means, self.head.variances]))
 
     def trees(self, forests: range) -> Trees:
         return Trees.of(self.plan, self.objective, self.head, forests)
@@ -72,9 +77,9 @@ class LeafPass:
 
         for wave in waves(ahead(executor, map(start, steps)), count):
             yield from (step for step, _ in wave)
-            learned = executor.now_each(_learn, [(own, self._beliefs, self._stack) for _, own in wave])
-            executor.wait(self._beliefs)  # or a cluster would be handed the whole log at once
-            self._beliefs = executor.now(_merge, self._beliefs, self._stack, *learned)
+            executor.wait(before := self._beliefs)  # or a cluster would be handed the whole log at once
+            learned = executor.now_each(_learn, [(own, before, self._stack) for _, own in wave])
+            self._beliefs = executor.now(_merge, before, self._stack, *learned) if wave[1:] else learned[0]
             del wave  # or it would be held beside the next
 
     def score(self, block: Task[Block], forests: range, stride: int = 1) -> Task[Scored]:
@@ -108,27 +113,28 @@ def _examples(block: Block, skipped: Ints, trees: Trees, stack: _Stack) -> Examp
     return Examples(Sparse.one_hot(found.leaves), fixed, label[chosen], weight[chosen])
 
 
-def _learn(examples: Examples, beliefs: Doubles, stack: _Stack) -> tuple[Doubles, int]:
-    return stack.learner.learn(beliefs, stack.head.prior, examples), len(examples.label)
+def _learn(examples: Examples, before: _Learned, stack: _Stack) -> _Learned:
+    return _Learned(stack.learner.learn(before.beliefs, stack.head.prior, examples), len(examples.label))
 
 
-def _merge(before: Doubles, stack: _Stack, *learned: tuple[Doubles, int]) -> Doubles:
-    beliefs = learned[0][0]
+def _merge(before: _Learned, stack: _Stack, *learned: _Learned) -> _Learned:
+    beliefs = learned[0].beliefs
     for after, rows in learned[1:]:
-        beliefs = stack.learner.merge(beliefs, before, after, stack.head.prior, rows)
-    return beliefs
+        beliefs = stack.learner.merge(beliefs, before.beliefs, after, stack.head.prior, rows)
+    return _Learned(beliefs, sum(rows for _, rows in learned))
 
 
-def _score(block: Block, trees: Trees, beliefs: Doubles, stack: _Stack, forests: int, stride: int) -> Scored:
+def _score(block: Block, trees: Trees, learned: _Learned, stack: _Stack, forests: int, stride: int) -> Scored:
     head, plan, objective = stack
     chosen = np.arange(0, block.rows.size, stride)
     found, rows = _find(block, chosen, trees), block.rows.take(chosen)
     predictions, unseen = np.empty((rows.size, 3)), np.zeros(rows.keys.shape[1], np.int64)
-    weights = Weights.of(objective, _with_beliefs(head, beliefs), forests)
+    weights = Weights.of(objective, _with_beliefs(head, learned), forests)
     predict(weights, found.margins, found.offsets, found.leaves, predictions)
     count_unseen(read_only(plan.fields), read_only(block.entries["counts"]), block.x.indices[chosen], unseen)
     return Scored(restored(rows, objective.negatives_kept), predictions, unseen)
 
 
-def _with_beliefs(head: Head, beliefs: Doubles) -> Head:
+def _with_beliefs(head: Head, learned: _Learned) -> Head:
+    beliefs = learned.beliefs
     return replace(head, means=beliefs[:, MEAN].copy(), variances=beliefs[:, VARIANCE].copy())

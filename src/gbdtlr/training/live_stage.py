@@ -84,7 +84,7 @@ def _validate(objective: Objective, *held_out: Scored) -> Evaluation | None:
 
 
 def _pace(run: Learned) -> Pace:
-    tasks = [run.executor.submit(_instants, stored.block) for stored in run.blocks]
+    tasks = run.executor.submit_each(_instants, [(stored.block,) for stored in run.blocks])
     instants = combined(run.executor, _distinct, tasks).result()
     gaps = np.diff(instants)
     # The longest that is usual, as a night is: gaps past it make up under a twentieth of the span.

@@ -107,7 +107,7 @@ class Ordered:
 
     def gather(self, combine: Callable[..., T], function: Callable[..., T], *args: Any) -> Task[T]:
         """`function(run, *args)` for each run, combined."""
-        tasks = [self.executor.submit(function, run, *args) for run, _ in self.runs]
+        tasks = self.executor.submit_each(function, [(run, *args) for run, _ in self.runs])
         return combined(self.executor, combine, tasks)
 
     def sample(self, rows: int = _EDGE_ROWS) -> Task[Run]:

@@ -3,14 +3,16 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from gbdtlr.features.store import Store
 from gbdtlr.model.fitted import Fitted
 from gbdtlr.model.parts import Scored, Summary
 from gbdtlr.runtime.arrays import Keys
 from gbdtlr.runtime.executor import Task
+from gbdtlr.runtime.threads import pool
 from gbdtlr.training.arranging import arrange
 from gbdtlr.training.forests import blend_factors, grow_forests, weigh_position
 from gbdtlr.training.head import Stacked, fit_head
-from gbdtlr.training.history import learn_history
+from gbdtlr.training.history import Learned, learn_history
 from gbdtlr.training.job import Job
 from gbdtlr.training.live_stage import fit_live_stage
 from gbdtlr.training.names import used_names
@@ -45,11 +47,12 @@ def train(job: Job) -> Trained:
     groups = held_groups(planned)
     learned = blend_factors(learn_permuted(planned) if planned.recipe.permute else learn_history(planned))
     learned = weigh_position(learned)
+    store = pool(1).submit(_final_store(learned).result)  # from a cluster, it comes while the trees grow
     stacked = fit_head(grow_forests(learned))
     if planned.recipe.forests == 1 and stacked.held_out:  # a lone forest has yet to see the held rows
         final = fit_head(grow_forests(replace(learned, held_from=len(learned.blocks))))
         stacked = replace(stacked, head=final.head, convergence=final.convergence)
-    model = _assemble(stacked, groups)
+    model = _assemble(stacked, groups, store)
     if model.schema.position:
         model = with_average_position(model, planned.typical.result())
     if job.options.live is not None:
@@ -57,11 +60,15 @@ def train(job: Job) -> Trained:
     return Trained(model, stacked.held_out, groups)
 
 
-def _assemble(run: Stacked, groups: list[Task[Keys]]) -> Fitted:
-    schema, store = run.roles.schema, run.store
+def _final_store(run: Learned) -> Task[Store]:
+    if run.roles.schema.time or not run.recipe.start:
+        return run.store
+    return run.executor.submit(with_stand_ins, run.store, run.plan, run.typical)
+
+
+def _assemble(run: Stacked, groups: list[Task[Keys]], store: Task[Store]) -> Fitted:
+    schema = run.roles.schema
     validation, notes, unseen = validate(run, run.held_out, groups)
-    if run.recipe.start and not schema.time:
-        store = run.executor.now(with_stand_ins, store, run.plan, run.typical)
     summary = Summary(
         rows=run.rows,
         preset=run.options.preset,
