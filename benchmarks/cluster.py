@@ -169,16 +169,24 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--shuffled", action="store_true", help="train without the log's time")
     parser.add_argument("--memory-limit", default="4GB", help="of each worker")
+    parser.add_argument(
+        "--repeats", type=int, default=3, help="the two take turns, and each one's best counts"
+    )
     args = parser.parse_args()
     log, warm_up = (apart(logs.make, "avazu", rows) for rows in (args.rows, 50_000))
     if args.shuffled:
         del log.roles["time"]
-    found = {}
-    for name, workers in ((f"{args.workers} local threads", 0), (f"{args.workers} workers", args.workers)):
+    runs = {f"{args.workers} local threads": 0, f"{args.workers} workers": args.workers}
+    found = {name: [] for name in runs}
+    for name, workers in [*runs.items()] * args.repeats:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             job = log, warm_up.train, workers, args.workers, args.memory_limit
-            found[name] = fresh.submit(measure, *job).result()
-    show(found)
+            found[name].append(fresh.submit(measure, *job).result())
+    print(
+        {name: [round(figures["total, s"], 1) for figures in each] for name, each in found.items()},
+        end="\n\n",
+    )
+    show({name: min(each, key=lambda figures: figures["total, s"]) for name, each in found.items()})
 
 
 if __name__ == "__main__":

@@ -62,7 +62,9 @@ def legend(model: Fitted, evaluation: Evaluation) -> str:
     """What the intervals and the other models are."""
     unit = f", with groups of {evaluation.groups.column} as the unit" if evaluation.groups else ""
     meanings = {
-        MODELS[1]: "LR alone is the regression on the columns and crosses, without trees.",
+        MODELS[
+            1
+        ]: "LR alone is the regression on the columns and crosses, with any latent factors, and without trees.",
         MODELS[2]: trees_alone(model),
         FROZEN: "Left frozen is the same model, learning nothing.",
         MODELS[3]: "The average gives every row the training mean.",
