@@ -64,6 +64,6 @@ $(BIN)/uv: | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
-.venv/.test: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q -e '.[test]'
+.venv/.test: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install -q --python .venv --compile-bytecode -e '.[test]'
 	touch $@

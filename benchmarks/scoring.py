@@ -3,7 +3,6 @@
 import argparse
 import csv
 import itertools
-import os
 import pickle
 import subprocess
 import sys
@@ -74,18 +73,6 @@ def main():
         apart(train_peer, log, folder)
         small = head(log.test, 100, folder / "small.csv")
         quarter = head(log.train, args.rows // 4, folder / "quarter.csv")
-        cold = os.environ | {"NUMBA_CACHE_DIR": str(folder / "kernels")}
-        compiling = [
-            gbdtlr("predict", model, small, "-o", output, env=cold).seconds,
-            gbdtlr(
-                "train",
-                head(log.test, 2000, folder / "few.csv"),
-                *flags(log.roles),
-                "-o",
-                folder / "few",
-                env=cold,
-            ).seconds,
-        ]
         gbdtlr("predict", model, small, "-o", output)
         heading("work", "gbdtlr", "peer", "peer over gbdtlr")
         for path, rows, repeats in ((log.train, args.rows, 1), (quarter, args.rows // 4, 1), (small, 100, 5)):
@@ -99,11 +86,6 @@ def main():
         ours, theirs = one_row(model, log, folder, args.lleaves_python)
         row("one row", f"{ours:.1f} µs", f"{theirs:.1f} µs", f"{theirs / ours:.1f}")
         print(f"\n--help takes {best(lambda: gbdtlr('--help'), 5).seconds:.2f} s.")
-        print(
-            "With no compiled kernels, the first predict takes {:.0f} s, and then train {:.0f} s.".format(
-                *compiling
-            )
-        )
 
 
 if __name__ == "__main__":

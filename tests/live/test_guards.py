@@ -6,16 +6,17 @@ import pytest
 import gbdtlr
 
 
-def calibration(model, fed, truth, rows):
-    return model.backtest(fed)["scores"][rows].sum() / truth.click[rows].sum()
-
-
 @pytest.mark.parametrize("label", [0, 1])
 def test_a_feed_that_stops_or_floods_does_not_bend_the_scores(feed, live_model, label):
-    log, after = feed[1], slice(3600, 4200)
-    broken = log.assign(click=log.click.mask((log.index >= 1800) & (log.index < 3600), label))
-    usual, found = (calibration(live_model, fed, log, after) for fed in (log, broken))
-    assert found == pytest.approx(usual, rel=0.1)
+    """After an hour with no labels, all nine stories are unknown. Their luck evens out only over several cuts."""
+    log, ratios = feed[1], []
+    usual = live_model.backtest(log)["scores"]
+    for stop in range(2400, 5400, 600):
+        broken = log.assign(click=log.click.mask((log.index >= stop - 1800) & (log.index < stop), label))
+        after = slice(stop, stop + 600)
+        ratios.append(live_model.backtest(broken)["scores"][after].sum() / usual[after].sum())
+    assert np.mean(ratios) == pytest.approx(1, abs=0.1)
+    assert ratios == pytest.approx([1] * 5, abs=0.25)
 
 
 def test_a_sound_feed_is_all_learned(feed, live_model, play):

@@ -133,4 +133,4 @@ def test_a_missing_extra_is_named():
     program = "import sys; sys.modules['uvicorn'] = None; from gbdtlr.cli import main; main()"
     done = python("-c", program, "serve", "model")
     assert done.returncode == 1
-    assert "pip install '.[serve]'" in done.stderr
+    assert "needs the serve extra" in done.stderr

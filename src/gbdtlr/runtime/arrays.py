@@ -23,6 +23,5 @@ def sums(at: Any, values: Any, size: int = 0) -> Doubles:
 def count_distinct(values: Any) -> int:
     """As `len(np.unique(values))`, whose hash table takes several times as long as a sort."""
     ordered = np.sort(values)
-    return int(np.count_nonzero((ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1]))) + bool(
-        len(ordered)
-    )
+    steps = (ordered[1:] != ordered[:-1]) & (ordered[:-1] == ordered[:-1])  # NaNs come last, and count once
+    return int(np.count_nonzero(steps)) + bool(len(ordered))

@@ -52,9 +52,8 @@ class Bags(NamedTuple):
         """Some rows' bags. Those of a slice are a view."""
         bounds = self.bounds[chosen]
         if not bounds.size:
-            return Bags(
-                bounds.copy(), self.items[:0].copy(), self.values[:0].copy()
-            )  # a view can hold a file open
+            # Even an empty view would hold a spilled file open.
+            return Bags(bounds.copy(), self.items[:0].copy(), self.values[:0].copy())
         if isinstance(chosen, slice) and chosen.step in (None, 1):
             kept = slice(bounds[0, 0], bounds[-1, -1])
             return Bags(bounds - kept.start, self.items[kept], self.values[kept])
