@@ -1,6 +1,7 @@
 """Whatever goes wrong on a cluster ends in a clear error."""
 
 import os
+import platform
 import signal
 import socket
 import subprocess
@@ -9,6 +10,7 @@ import threading
 import time
 
 import dask.config
+import numpy as np
 import pytest
 from distributed import Client, LocalCluster, Worker
 
@@ -168,3 +170,25 @@ def test_standard_input(cluster, command, csv, model_file, tmp_path):
     assert done.returncode == 1
     assert "Error: Workers cannot read standard input." in done.stderr
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the allocator is set only there")
+def test_a_worker_gives_back_freed_memory_when_room_runs_short(own_cluster):
+    own_cluster.add_workers(1)
+    client = own_cluster.client
+
+    def used():
+        return sum(client.run(lambda dask_worker: dask_worker.monitor.get_process_memory()).values())
+
+    with executor_for(1, client) as executor:
+        parts = [executor.submit(np.ones, 1 << 20) for _ in range(40)]
+        for part in parts:
+            executor.wait(part)
+        full, deadline = used(), time.monotonic() + 10
+        parts = parts[::8]  # which keep the heap from shrinking by itself
+        client.run(lambda dask_worker: setattr(dask_worker.memory_manager, "memory_limit", 1.5 * full))
+        client.run(lambda: setattr(sys.modules["gbdtlr.cluster.worker"], "_CROWDED", 0.1))
+        del part
+        while used() > full - 200e6:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)

@@ -5,8 +5,10 @@ scheduler, which would open their file systems there.
 """
 
 import asyncio
+import contextlib
 import functools
 import itertools
+import math
 import pickle
 import socket
 import sys
@@ -16,10 +18,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from dask.sizeof import sizeof
+from distributed import get_worker
+from distributed.compatibility import PeriodicCallback
 
-from gbdtlr.runtime.allocator import reuse_memory
+from gbdtlr.runtime.allocator import give_memory_back, reuse_memory
 from gbdtlr.runtime.errors import GbdtlrError, quoted
 
+_CROWDED, _TRIM_MILLISECONDS = 0.6, 200  # of the memory limit: Dask spills at 0.7, and pauses at 0.8
 STRETCH_CHUNKS = 6  # more than a share has, unless its file cannot be split
 
 
@@ -60,9 +65,23 @@ def check(expected: dict[str, str]) -> None:
             )
 
 
+@functools.cache
+def _manage_memory(worker: Any) -> None:
+    """Freed memory is kept for reuse until room runs short. Dask would count it, and pause the worker for good."""
+
+    def trim() -> None:
+        if worker.monitor.get_process_memory() > _CROWDED * (worker.memory_manager.memory_limit or math.inf):
+            give_memory_back()
+
+    reuse_memory()
+    worker.periodic_callbacks["gbdtlr-trim"] = callback = PeriodicCallback(trim, _TRIM_MILLISECONDS)
+    worker.loop.add_callback(callback.start)
+
+
 def run(expected: dict[str, str], call: bytes, *inputs: Any) -> Any:
     check(expected)  # a worker may have joined since the client connected
-    reuse_memory()
+    with contextlib.suppress(ValueError):  # outside a task, there is no worker to be had
+        _manage_memory(get_worker())
     try:
         return pickle.loads(call).on(inputs)
     except GbdtlrError as fault:
