@@ -139,19 +139,15 @@ def _pooled(
         voting = (folds[sample.block] >= seeing) & (sample.block < run.held_from)
         parts = [*(own.blended(run.plan) for own in permuted), sample.take(voting)]
     rows = Sample.join(*(own._replace(features=own.features[:, :0]) for own in parts))
-    part, open_to_all = (
-        np.repeat(np.arange(len(parts)), [len(own.label) for own in parts]),
-        rows.block < run.held_from,
-    )
-    splits = []
+    part = np.repeat(np.arange(len(parts)), [len(own.label) for own in parts])
+    open_to_all, splits = rows.block < run.held_from, []
     for fold in range(recipe.forests):
         left_out, blind = (part == len(parts) - 1) & (folds[rows.block] == fold), fold >= seeing
         training = (part == fold if permuted else ~left_out) & (open_to_all | (not blind))
         voters = left_out & open_to_all & (blind and recipe.stop_early)
         splits.append(Split(np.flatnonzero(training), np.flatnonzero(voters)))
-    source = (
-        parts[recipe.forests - 1] if permuted else sample
-    )  # whose features owe nothing to the rows held back
+    # The bins are chosen on features that owe nothing to the rows held back.
+    source = parts[recipe.forests - 1] if permuted else sample
     open_rows = np.flatnonzero(source.block < run.held_from)
     typical = source.features[open_rows[:: len(open_rows) // recipe.bin_rows + 1]]
     x = [own.features for own in parts if len(own.label)]

@@ -51,9 +51,8 @@ def _fit_sample(sample: Sample, run: Grown) -> tuple[Head, Convergence, list[Int
     """And which rows of each block it has learned from."""
     stride = len(sample.label) * run.forests[0].n_trees // run.recipe.batch_cells + 1
     batch = sample.take((sample.block < run.held_from) & (np.arange(len(sample.label)) % stride == 0))
-    return *_batch_fit(run, batch), np.split(
-        batch.row, np.searchsorted(batch.block, range(1, len(run.blocks)))
-    )
+    starts = np.searchsorted(batch.block, range(1, len(run.blocks)))
+    return *_batch_fit(run, batch), np.split(batch.row, starts)
 
 
 def _batch_fit(run: Grown, batch: Sample) -> tuple[Head, Convergence]:

@@ -10,7 +10,7 @@ FIXED, FREE = 1e-12, 1e8  # prior variances that hold a weight still, and that l
 _SMALL_LOG = 400_000  # rows; up to here, accuracy decides every setting
 _PERMUTED_CELLS = 25_000_000  # rows times columns; such a log is held in memory
 _TREE_CELLS = 30_000_000  # rows times columns, in the trees' sample
-_MANY_COLUMNS = 200
+_MANY_COLUMNS = 200  # past these, the trees take most of the time
 _LEAST_PERMUTED = 32  # rows: a block each
 _ENOUGH_EVENTS = 500  # for the trees to rebuild a part of the margin
 _LIGHTGBM_NAMES = {
@@ -55,9 +55,7 @@ class Recipe:
     slope: tuple[float, float] = (1, 0.002)  # on the linear margin
     blend: tuple[float, float] = (0.6, 0.2)  # the trees' say against that margin
     leaf_prior: float = 1e-4  # the variance of a leaf's weight about its tree's value
-    leaf_rows: int = (
-        1_000_000  # of a log with twice as many, only about so many are kept for the trees and the head
-    )
+    leaf_rows: int = 1_000_000  # a longer log keeps an even sample of up to twice so many
     batch_cells: int = 3_000_000  # rows times trees, in the batch fit
     tolerance: float = 1e-6  # of that fit, in loss a row
     favour_recent: bool = True  # later rows count for more, their history being nearer to a served model's

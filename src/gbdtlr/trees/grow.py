@@ -98,10 +98,8 @@ def _binned(pool: Pool, params: dict[str, Any], categorical: list[int]) -> Any:
     import lightgbm
 
     options: Any = {"params": params, "categorical_feature": categorical}
-    bins, weight = (
-        lightgbm.Dataset(pool.typical, **options),
-        None if (pool.weight == 1).all() else pool.weight,
-    )
+    bins = lightgbm.Dataset(pool.typical, **options)
+    weight = None if (pool.weight == 1).all() else pool.weight
     return lightgbm.Dataset(pool.x, pool.label, bins, weight, init_score=pool.start, **options).construct()
 
 
