@@ -9,7 +9,7 @@ from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
 from gbdtlr.features.plan import SCALING, Encoded, Plan
 from gbdtlr.model.parts import Objective
-from gbdtlr.runtime.arrays import Doubles, Records, Singles
+from gbdtlr.runtime.arrays import Doubles, Records, Singles, count_distinct
 from gbdtlr.runtime.bags import Bags
 from gbdtlr.runtime.hashing import mixed
 from gbdtlr.training.blending import fit_blend
@@ -75,7 +75,7 @@ def dense_bags(schema: Schema, sample: Rows) -> dict[int, int]:
     """The bags whose whole values come again and again, as a film's title does, each with its category."""
     wholes = {at: schema.categories.index(codec) for at, codec in enumerate(schema.bags) if codec.category}
     return {
-        at: own for at, own in wholes.items() if _DENSE * len(np.unique(sample.keys[:, own])) < sample.size
+        at: own for at, own in wholes.items() if _DENSE * count_distinct(sample.keys[:, own]) < sample.size
     }
 
 

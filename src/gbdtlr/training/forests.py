@@ -8,7 +8,7 @@ import numpy as np
 from gbdtlr.features.plan import CODE, Plan
 from gbdtlr.features.terms import POSITION, TRENDS
 from gbdtlr.model.parts import Curve, Objective
-from gbdtlr.runtime.arrays import Doubles, Ints, Singles
+from gbdtlr.runtime.arrays import Doubles, Ints, Singles, count_distinct
 from gbdtlr.runtime.executor import Task, combined
 from gbdtlr.training.blending import fit_blend
 from gbdtlr.training.blocks import Sample, sample_sizes
@@ -113,7 +113,7 @@ def _assign_folds(sizes: Ints, forests: int, held_from: int) -> Ints:
 def _grow(run: Learned, sample: Sample, permuted: list[Sample] | None, folds: Ints) -> list[Forest]:
     recipe, features = run.recipe, run.plan.features
     least = _LEAST_ROWS if recipe.stop_early else 2 * recipe.forests + 2
-    unjudged = recipe.stop_early and len(np.unique(folds)) < recipe.forests  # a few large groups fill the log
+    unjudged = recipe.stop_early and count_distinct(folds) < recipe.forests  # a few large groups fill the log
     if len(sample.label) < least or unjudged or not len(features):
         return [Forest.empty(len(features))] * recipe.forests
 

@@ -10,7 +10,7 @@ import numpy as np
 from gbdtlr.columns.cells import MISSING_KEY
 from gbdtlr.columns.rows import Rows
 from gbdtlr.columns.schema import Schema
-from gbdtlr.runtime.arrays import Doubles, Keys
+from gbdtlr.runtime.arrays import Doubles, Keys, count_distinct
 
 # Names that say, in their own words, that a value comes once.
 _NAMED = re.compile(
@@ -33,7 +33,7 @@ def find_group(schema: Schema, sample: Rows, share: float) -> tuple[str, str] | 
         if (
             codec.clock
             or codec.bag
-            or len(np.unique(some)) < min(len(some), sample.size / share / _LARGEST) / 8
+            or count_distinct(some) < min(len(some), sample.size / share / _LARGEST) / 8
         ):
             continue
         known = keys != MISSING_KEY

@@ -8,10 +8,10 @@ import numpy as np
 from gbdtlr.columns.cells import MISSING_KEY
 from gbdtlr.columns.rows import Rows
 from gbdtlr.evaluation.metrics import Evaluation, Tally
-from gbdtlr.features.plan import INTERCEPT, MAX_BINS, item_keys
+from gbdtlr.features.plan import INTERCEPT, MAX_BINS
 from gbdtlr.features.store import ROWS
 from gbdtlr.model.fitted import Fitted
-from gbdtlr.runtime.arrays import Doubles, Ints, Keys, sums
+from gbdtlr.runtime.arrays import Doubles, Ints, Keys, count_distinct, sums
 from gbdtlr.runtime.errors import quoted
 from gbdtlr.training.profile import LEAST_ROWS, Compared, compared_sources, distance, spread
 
@@ -88,10 +88,9 @@ def changed_columns(model: Fitted, sample: Rows) -> tuple[str | None, dict[str, 
 
 
 def _old_shares(model: Fitted, column: Compared, values: Keys) -> Doubles:
-    store, fields = model.store, np.full(len(values), column.field)
-    counts = store.entries["counts"][:, ROWS]
-    rows = counts[model.trace(Rows.blank(model.schema))[0].indices[0, INTERCEPT]]
-    found = counts[store.locate(item_keys(fields, values), fields.astype(np.uint32))]
+    intercept = model.trace(Rows.blank(model.schema))[0].indices[0, INTERCEPT]
+    rows = model.store.entries["counts"][intercept, ROWS]
+    found = model.counts(column.field, values)[:, ROWS]
     return found.astype(np.float64) / max(float(rows), 1)
 
 
@@ -100,7 +99,7 @@ def _rescaled(model: Fitted, sample: Rows) -> str | None:
         old = model.summary.profile.spreads.get(codec.name)
         if numbers is None or codec.clock or not old or not (new := spread(numbers)) or new.low == new.high:
             continue
-        if codec.category and len(np.unique(numbers)) < _FEW_IDS:
+        if codec.category and count_distinct(numbers) < _FEW_IDS:
             continue
         if not min(old.low, old.median / _RESCALED) <= new.median <= max(old.high, old.median * _RESCALED):
             return (
@@ -156,7 +155,7 @@ def _is_calendar(model: Fitted, column: Compared, sample: Rows, values: Keys, *,
         old, new = model.summary.profile.spreads.get(codec.name), spread(numbers)
         if old and new and old.high <= new.low and new.high <= 1.5 * old.high and codec.category:
             return True
-        if not codec.category or len(np.unique(numbers)) > 2:
+        if not codec.category or count_distinct(numbers) > 2:
             return False
     few = len(values) <= 2 and len(values) < model.store.admitted[column.field] + (len(values) == 1)
     return few and not (known and _old_shares(model, column, values).all())

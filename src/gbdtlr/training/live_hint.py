@@ -5,7 +5,7 @@ import numpy as np
 from gbdtlr.columns.rows import Rows, joint_keys
 from gbdtlr.columns.schema import Schema
 from gbdtlr.model.parts import Objective, Scored
-from gbdtlr.runtime.arrays import Doubles, Ints, Keys, sums
+from gbdtlr.runtime.arrays import Doubles, Ints, Keys, count_distinct, sums
 from gbdtlr.runtime.errors import quoted
 from gbdtlr.training.tracks import candidate_tracks
 
@@ -57,5 +57,5 @@ def _saved(codes: Ints, label: Doubles, predicted: Doubles) -> float:
     curvature = predicted * (1 - predicted)
     residual = label - predicted - curvature * (label - predicted).sum() / curvature.sum()
     return float(
-        np.sum(0.5 * sums(codes, residual) ** 2 / (sums(codes, curvature) + _PENALTY)) - len(np.unique(codes))
+        np.sum(0.5 * sums(codes, residual) ** 2 / (sums(codes, curvature) + _PENALTY)) - count_distinct(codes)
     )

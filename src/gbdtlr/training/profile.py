@@ -9,7 +9,7 @@ from gbdtlr.columns.schema import Schema
 from gbdtlr.columns.times import ORDER
 from gbdtlr.features.plan import Plan
 from gbdtlr.model.parts import Profile, Spread
-from gbdtlr.runtime.arrays import Doubles, Keys, Singles, sums
+from gbdtlr.runtime.arrays import Doubles, Keys, Singles, count_distinct, sums
 
 FEW_VALUES = 64  # a column with more is compared by its bins, or by its unseen share
 LEAST_ROWS = 200  # to tell a distribution by
@@ -51,7 +51,7 @@ def make_profile(schema: Schema, plan: Plan, sample: Rows) -> Profile:
     if schema.time and rows.size >= 2 * LEAST_ROWS:
         values = plan.source_values(rows)
         sizes = np.zeros(len(plan.fields))
-        sizes[plan.own_fields(values.shape[1])] = [len(np.unique(column[:5000])) for column in values.T]
+        sizes[plan.own_fields(values.shape[1])] = [count_distinct(column[:5000]) for column in values.T]
         drifts = {
             found.name: _drift(values[:, found.source]) for found in compared_sources(schema, plan, sizes)
         }

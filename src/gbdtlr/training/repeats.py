@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gbdtlr.columns.rows import Rows
-from gbdtlr.runtime.arrays import Doubles, Flags, Ints, Keys, sums
+from gbdtlr.runtime.arrays import Doubles, Flags, Ints, Keys, count_distinct, sums
 
 _LEAST_SETS = 30  # whose sizes must share a factor before that is more than chance
 _LEAST_ROWS = 100  # in a log without its copies; a smaller one is a designed table
@@ -81,7 +81,7 @@ def diagnose(sets: Sets, clicks: bool, inputs: int, counted: bool = False) -> Re
     sizes = sets.rows / by_label(sets.label, units)
     if sizes.sum() < _LEAST_ROWS:
         return Repeats()
-    cells = len(np.unique(sets.cells))
+    cells = count_distinct(sets.cells)
     drawn = _pair([_resampled(sizes[stratum], sizes[~stratum], cells) for stratum in strata])
     if (
         clicks

@@ -17,7 +17,7 @@ from gbdtlr.live.engine import Follower
 from gbdtlr.live.state import first_arrays
 from gbdtlr.model.live_stage import TRACK_FEATURES, Pace
 from gbdtlr.model.parts import Objective
-from gbdtlr.runtime.arrays import Doubles, Singles
+from gbdtlr.runtime.arrays import Doubles, Singles, count_distinct
 from gbdtlr.runtime.bags import Bags
 from gbdtlr.runtime.threads import over_ranges
 from gbdtlr.trees.grow import Pool, Split, grow
@@ -44,7 +44,7 @@ def candidate_tracks(schema: Schema, rows: Rows, most: int = _MOST_COLUMNS) -> l
 
     @functools.cache
     def values(*columns: int) -> int:
-        return len(np.unique(joint_keys(keys, columns)))
+        return count_distinct(joint_keys(keys, columns))
 
     plain = (
         at for at, codec in enumerate(schema.categories) if not (codec.time_format or codec.bag == "list")
